@@ -1,0 +1,1 @@
+"""One script a topic; each prints its figures beside their baselines."""

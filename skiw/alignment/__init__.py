@@ -1,0 +1,1 @@
+"""Methods that map the domains into a common feature space."""

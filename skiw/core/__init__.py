@@ -1,0 +1,1 @@
+"""The data contract and the chores that every estimator shares."""

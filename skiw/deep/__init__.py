@@ -1,0 +1,1 @@
+"""Networks. The only part of skiw that imports torch."""

@@ -1,0 +1,1 @@
+"""Whether to transfer, and with what."""

@@ -1,0 +1,1 @@
+"""Methods that transfer through an intermediate domain."""
