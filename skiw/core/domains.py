@@ -1,0 +1,157 @@
+"""Which rows are source, target or auxiliary. No other module reads ``sample_domain``."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skiw.core.labels import as_values, is_missing, is_whole
+from skiw.core.types import Indices, Mask
+
+#: The domain code of target rows. Any other domain's code is its position in the list of names.
+TARGET = -1
+#: The code of new rows that are called just "source", when several sources were fitted.
+ANY_SOURCE = -2
+
+#: What a method expects of the target: no labels, some labels, or that there need be no target.
+TargetKind = Literal["unlabelled", "labelled", "absent"]
+
+HOW_TO_PASS_DOMAINS = (
+    "Pass the second domain in one of two ways: "
+    "`X, y, domain = skiw.stack(X_source, y_source, X_target, y_target)` and then "
+    "`fit(X, y, sample_domain=domain)`; or `skiw.make_pipeline(...).fit(X, y, X_target=...)`, "
+    "which also takes `X_source=..., y_source=...`."
+)
+
+
+@dataclass(frozen=True)
+class Domains:
+    """The role of each row. ``source``, ``target`` and ``auxiliary`` share out all rows."""
+
+    #: Each row's position in ``names``, or ``TARGET``.
+    codes: Indices
+    #: The domains other than the target, in an order that does not depend on the rows'.
+    names: list[Hashable]
+    source: Mask
+    target: Mask
+    #: Rows of a domain without any label that stands beside a labelled source.
+    auxiliary: Mask
+
+
+def assign_domains(sample_domain: Any, labelled: Mask, target_kind: TargetKind) -> Domains:
+    """Give each training row its role, from ``sample_domain`` or else from the labels."""
+    if sample_domain is None:
+        target = labelled if target_kind == "labelled" else ~labelled & labelled.any()
+        codes = np.where(target, TARGET, 0)
+        return Domains(codes, ["source"], ~target, target, np.zeros_like(target))
+
+    codes, names = read_domains(sample_domain, len(labelled))
+    target = codes == TARGET
+    if target_kind != "absent" and not target.any():
+        raise ValueError(
+            f"sample_domain names no target: it holds only {names[:10]}. Mark the target rows "
+            'with "target", True or a negative integer.'
+        )
+    labelled_domains = np.unique(codes[labelled & ~target])
+    source = np.isin(codes, labelled_domains) if len(labelled_domains) else ~target
+    return Domains(codes, names, source, target, ~source & ~target)
+
+
+def read_domains(sample_domain: Any, n_rows: int) -> tuple[Indices, list[Hashable]]:
+    """Return each row's domain code, and the names of the domains other than the target."""
+    values = as_values(sample_domain)
+    if values.ndim == 0:
+        codes, names = read_domains(values.reshape(1), 1)
+        return codes.repeat(n_rows), names
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"sample_domain must name one domain for each of the {n_rows} rows of X, "
+            f"but has shape {values.shape}."
+        )
+    values = values.reshape(n_rows)
+    missing = is_missing(values)
+    if missing.any():
+        raise ValueError(f"sample_domain is missing at row {missing.argmax()}.")
+
+    # Domains usually come in long runs, so Python need look only at the head of each.
+    is_head = np.ones(n_rows, dtype=bool)
+    is_head[1:] = values[1:] != values[:-1]
+    heads = values[is_head].tolist()
+    names = sorted((name for name in set(heads) if not _names_target(name)), key=str)
+    position = {name: code for code, name in enumerate(names)}
+    head_codes = np.array([position.get(name, TARGET) for name in heads], dtype=np.intp)
+    return head_codes[np.cumsum(is_head) - 1], names
+
+
+def read_new_domains(sample_domain: Any, n_rows: int, fitted_names: Sequence[Hashable]) -> Indices:
+    """Return the domain codes of rows met after fitting. They are target rows by default."""
+    if sample_domain is None:
+        return np.full(n_rows, TARGET)
+    codes, names = read_domains(sample_domain, n_rows)
+
+    def fitted_code(name: Hashable) -> int:
+        if name in fitted_names:
+            return fitted_names.index(name)
+        # The plain word stands for any source, and any name for a source that was given none.
+        if name == "source" or list(fitted_names) == ["source"]:
+            return 0 if len(fitted_names) == 1 else ANY_SOURCE
+        raise ValueError(
+            f"sample_domain holds {name!r}, which was not seen in fit. "
+            f"The known domains are {[*fitted_names, 'target']}."
+        )
+
+    # TARGET is -1, so it picks the last entry.
+    return np.array([*map(fitted_code, names), TARGET], dtype=np.intp)[codes]
+
+
+def spell_domains(codes: Indices, names: Sequence[Hashable]) -> NDArray[Any]:
+    """Turn domain codes back into a ``sample_domain`` array."""
+    return np.array([*names, "target"], dtype=object)[codes]
+
+
+def refuse_minus_one_as_mask(
+    labels: NDArray[Any], labelled: Mask, domains: Domains | None, *, are_classes: bool
+) -> None:
+    """Raise where the label -1 probably means "unlabelled", as it does in other libraries.
+
+    ``domains`` is None when the user named none. Labels that are not known to be classes may be a
+    regression target, so they are refused on stronger evidence only.
+    """
+    if labels.ndim != 1 or labels.dtype.kind not in "if":
+        return
+    minus_one = labels == -1
+    if not minus_one.any():
+        return
+    if domains is None:
+        distinct = np.unique(labels)
+        class_like = is_whole(labels) and distinct[0] == -1 and 4 * len(distinct) <= len(labels)
+        suspect = labelled.all() and len(distinct) > 2 and (are_classes or class_like)
+    else:
+        on_target, on_source = (
+            minus_one[rows[labelled]] for rows in (domains.target, domains.source)
+        )
+        suspect = (
+            len(on_source) > 0
+            and not on_source.any()
+            and on_target.sum() > (0 if are_classes else len(on_target) / 2)
+        )
+    if suspect:
+        raise ValueError(
+            "y holds -1 where it looks like a mark for unlabelled rows, but skiw never reads it "
+            "as one. If those rows are unlabelled, give them None or NaN: "
+            "`np.where(y == -1, np.nan, y)`. If -1 is a real label, rename it, or pass "
+            "sample_domain with a source that has it too."
+        )
+
+
+def _names_target(name: Hashable) -> bool:
+    if isinstance(name, bytes):
+        name = name.decode(errors="replace")
+    if isinstance(name, str):
+        return name.strip().lower() == "target"
+    if isinstance(name, bool | np.bool_):
+        return bool(name)
+    return isinstance(name, Real) and name < 0

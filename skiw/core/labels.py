@@ -1,0 +1,122 @@
+"""What counts as a missing label, and how labels come back in the user's own spelling."""
+
+import sys
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from skiw.core.containers import is_from, to_host
+from skiw.core.types import Mask
+
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+def as_values(values: Any) -> NDArray[Any]:
+    """Convert per-row values to an array, keeping missing ones apart from real ones."""
+    values = to_host(values)
+    if sp.issparse(values):
+        return values.toarray()
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    array = np.asarray(values)
+    # NumPy turns ["a", nan] into ["a", "nan"], [1, "a"] into ["1", "a"] and [True, nan] into floats.
+    if isinstance(values, list | tuple) and array.dtype.kind in "USf":
+        return np.array(values, dtype=object)
+    if is_from("polars", values, "Series") and values.has_nulls():
+        return np.array(values.to_list(), dtype=object)
+    return array
+
+
+def is_missing(values: NDArray[Any]) -> Mask:
+    """Mark None, NaN and pandas' NA."""
+    if values.dtype.kind == "f":
+        return np.isnan(values)
+    if values.dtype.kind != "O":
+        return np.zeros(values.shape, dtype=bool)
+    if "pandas" in sys.modules:
+        return sys.modules["pandas"].isna(values)
+    return np.equal(values, np.array(None)) | (values != values)
+
+
+def tighten(labels: NDArray[Any]) -> NDArray[Any]:
+    """Give an object array of bools or of numbers its natural dtype."""
+    if labels.dtype.kind != "O":
+        return labels
+    kinds = set(map(type, labels.flat))
+    if all(issubclass(kind, bool | np.bool_) for kind in kinds):
+        return labels.astype(bool)
+    if all(issubclass(kind, Integral) for kind in kinds):
+        return labels.astype(np.int64)
+    if all(issubclass(kind, Real) for kind in kinds):
+        return labels.astype(np.float64)
+    return labels
+
+
+def is_whole(labels: NDArray[Any]) -> bool:
+    """Tell whether every label is a whole number that an integer holds exactly."""
+    if labels.dtype.kind == "f":
+        exact = np.abs(labels, dtype=np.float64) <= _LARGEST_EXACT_FLOAT
+        return bool(np.all(exact & (labels == np.rint(labels))))
+    return labels.dtype.kind in "iu"
+
+
+def split_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Mask]:
+    """Return the labels that are present, and the mask of the rows that have one."""
+    if y is None:
+        return np.empty(0), np.zeros(n_rows, dtype=bool)
+    values = as_values(y)
+    if values.ndim not in (1, 2):
+        raise ValueError(f"y must hold one label for each row, but has shape {values.shape}.")
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: [{n_rows}, {len(values)}]. "
+            "y needs an entry for every row of X: None or NaN where a row has no label."
+        )
+    missing = is_missing(values)
+    if missing.ndim == 2:
+        partial = missing.any(axis=1) & ~missing.all(axis=1)
+        if partial.any():
+            raise ValueError(
+                f"Row {partial.argmax()} of y has NaN in some outputs only. "
+                "A row must have all of its labels or none."
+            )
+        missing = missing.all(axis=1)
+    labels = tighten(values[~missing])
+    if labels.dtype.kind == "f":
+        if np.isinf(labels).any():
+            raise ValueError("y contains infinity. Use NaN for a row without a label.")
+        if missing.any() and is_whole(labels):
+            labels = labels.astype(np.int64)
+    return labels, ~missing
+
+
+def spread_labels(labels: NDArray[Any], labelled: Mask) -> NDArray[Any]:
+    """Undo :func:`split_labels`: NaN marks a missing number, and None anything else."""
+    if labelled.all():
+        return labels
+    fits_a_float = labels.dtype.kind == "f" or (
+        labels.dtype.kind in "iu" and is_whole(labels.astype(np.float64) * 2)
+    )
+    shape = (len(labelled), *labels.shape[1:])
+    y = np.full(shape, np.nan) if fits_a_float else np.full(shape, None)
+    y[labelled] = labels
+    return y
+
+
+def encode_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Return the sorted classes and each label's position among them."""
+    if labels.dtype.kind != "O":
+        return np.unique(labels, return_inverse=True)
+    # Hashing is many times faster than sorting Python objects.
+    distinct = set(labels)
+    if len({isinstance(label, str) for label in distinct}) > 1:
+        raise ValueError(
+            f"y mixes strings with other labels: {sorted(distinct, key=str)[:10]}. Spell the "
+            "classes the same way on every row, and use None for a row without a label."
+        )
+    position = {label: index for index, label in enumerate(sorted(distinct))}
+    codes = np.fromiter(map(position.__getitem__, labels), dtype=np.intp, count=len(labels))
+    return np.array(list(position), dtype=object), codes
