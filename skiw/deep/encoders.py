@@ -1,0 +1,169 @@
+"""Ready encoders for rows of features and for images, and the adoption of a user's own."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.nn.modules.lazy import LazyModuleMixin
+
+ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "logistic": nn.Sigmoid}
+
+
+class InputLayer(LazyModuleMixin, nn.Module):
+    """A linear layer that reads dense or sparse rows, and takes its width from the first."""
+
+    def __init__(self, out_features: int) -> None:
+        super().__init__()
+        self.out_features = out_features
+        self.weight: Any = nn.UninitializedParameter()
+        self.bias: Any = nn.UninitializedParameter()
+
+    def initialize_parameters(self, X: torch.Tensor) -> None:
+        if self.has_uninitialized_params():
+            bound = X.shape[1] ** -0.5
+            # One row a feature, so that a sparse batch touches only the rows of its own words.
+            self.weight.materialize((X.shape[1], self.out_features))
+            self.bias.materialize((self.out_features,))
+            nn.init.uniform_(self.weight, -bound, bound)
+            nn.init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        if not X.is_sparse:
+            return torch.addmm(self.bias, X, self.weight)
+        X = X.coalesce()
+        rows, columns = X.indices()
+        starts = torch.searchsorted(rows, torch.arange(X.shape[0], device=X.device))
+        return self.bias + F.embedding_bag(
+            columns, self.weight, starts, mode="sum", per_sample_weights=X.values()
+        )
+
+    def extra_repr(self) -> str:
+        return f"out_features={self.out_features}"
+
+
+class MLP(nn.Module):
+    """Fully connected encoder, the default for rows of features, dense or sparse.
+
+    Its input width, and its initial weights, are set when an estimator fits a copy of it.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(128, 128)
+        Units in each layer. The last layer's output is the learned features.
+    activation : {"relu", "gelu", "tanh", "logistic"}, default="relu"
+        Applied after each layer.
+    dropout : float, default=0.0
+        Share of each layer's units that is dropped in training.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skiw.nn import MLP
+    >>> MLP((32, 8))(torch.zeros(5, 20)).shape
+    torch.Size([5, 8])
+    """
+
+    accepts_sparse = True
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (128, 128),
+        activation: str = "relu",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if activation not in ACTIVATIONS:
+            raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}.")
+        if min(hidden_layer_sizes, default=0) < 1:
+            raise ValueError(
+                f"hidden_layer_sizes must hold positive widths, got {hidden_layer_sizes!r}."
+            )
+        linears: list[nn.Module] = [InputLayer(hidden_layer_sizes[0])]
+        linears += [nn.LazyLinear(width) for width in hidden_layer_sizes[1:]]
+        self.layers = nn.Sequential()
+        for linear in linears:
+            self.layers.extend([linear, ACTIVATIONS[activation]()])
+            if dropout:
+                self.layers.append(nn.Dropout(dropout))
+
+    @property
+    def embedding(self) -> nn.Module:
+        """The first layer, which holds one vector for each input feature."""
+        return self.layers[0]
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        """Encode a batch of rows."""
+        return self.layers(X if X.ndim == 2 else X.flatten(1))
+
+
+class LeNet(nn.Module):
+    """Small convolutional encoder, the default for (rows, channels, height, width) arrays.
+
+    Each convolution is 5 x 5, padded, and followed by 2 x 2 max pooling, so images of any size
+    fit. Its input size, and its initial weights, are set when an estimator fits a copy of it.
+
+    Parameters
+    ----------
+    channels : sequence of int, default=(20, 50)
+        Output channels of each convolution.
+    n_features : int, default=128
+        Units in the dense layer whose output is the learned features.
+    dropout : float, default=0.0
+        Share of the dense layer's inputs that is dropped in training.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skiw.nn import LeNet
+    >>> LeNet()(torch.zeros(5, 1, 16, 16)).shape
+    torch.Size([5, 128])
+    """
+
+    def __init__(
+        self, channels: Sequence[int] = (20, 50), n_features: int = 128, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for width in channels:
+            convolution = nn.LazyConv2d(width, kernel_size=5, padding=2)
+            self.layers.extend([convolution, nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()])
+        self.layers.extend(
+            [nn.Flatten(), nn.Dropout(dropout), nn.LazyLinear(n_features), nn.ReLU()]
+        )
+
+    @property
+    def embedding(self) -> nn.Module:
+        """The first convolution."""
+        return self.layers[0]
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        """Encode a batch of images."""
+        if X.ndim != 4:
+            raise ValueError(
+                f"LeNet needs X shaped (rows, channels, height, width), got {X.ndim} dimensions."
+            )
+        # Pooling on a CPU is several times faster with the channels last in memory.
+        return self.layers(X.to(memory_format=torch.channels_last))
+
+
+def has_weights(encoder: nn.Module | None) -> bool:
+    """Whether an encoder brings weights of its own, which may be pre-trained."""
+    parameters = [] if encoder is None else list(encoder.parameters())
+    return bool(parameters) and not any(map(nn.parameter.is_lazy, parameters))
+
+
+def adopt(encoder: nn.Module, example: Any) -> tuple[nn.Module, int]:
+    """Copy an encoder for training, and find its output width by a forward pass."""
+    encoder = deepcopy(encoder).to("cpu", torch.float32).eval()
+    try:
+        with torch.no_grad():
+            features = encoder(example)
+    except (RuntimeError, IndexError) as error:
+        raise ValueError(f"encoder cannot read the rows of X: {error}") from error
+    if not isinstance(features, torch.Tensor) or features.ndim != 2:
+        got = tuple(features.shape) if torch.is_tensor(features) else type(features).__name__
+        raise ValueError(f"encoder must return one tensor shaped (rows, features), got {got}.")
+    return encoder, features.shape[1]

@@ -1,0 +1,66 @@
+"""What a network accepts as X, which depends on what its encoder reads."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from torch import nn
+from torch.utils.data import Dataset
+
+from skiw.core.containers import to_host
+from skiw.core.domains import Domains
+from skiw.core.validation import as_matrix, check_values
+from skiw.deep.rows import DatasetArray, InputKind
+
+
+def input_kind(encoder: nn.Module | None, X: Any) -> InputKind:
+    """Take the encoder's ``input_kind``; without one, integers for an Embedding are token ids."""
+    if hasattr(encoder, "input_kind"):
+        return encoder.input_kind  # type: ignore[return-value, union-attr]
+    are_ids = _embeds(encoder) and not sparse.issparse(X) and X.ndim == 2 and X.dtype.kind in "iu"
+    return "tokens" if are_ids else "features"
+
+
+def check_inputs(X: Any, encoder: nn.Module | None, domains: Domains | None) -> Any:
+    """Return texts, a lazy array, or checked numbers; nothing lazy is loaded whole."""
+    declared = getattr(encoder, "input_kind", None)
+    if declared == "text":
+        return _check_texts(X)
+    if isinstance(X, Dataset):
+        return DatasetArray(X)
+    X = to_host(X)
+    if not (isinstance(X, np.memmap) and X.ndim > 1 and X.size and X.dtype.kind in "biuf"):
+        # Ids must stay integers, and images in bytes would grow eightfold.
+        keeps_integers = _embeds(encoder) or getattr(X, "ndim", 2) > 2
+        X = as_matrix(X, allow_nd=True, **({"dtype": "numeric"} if keeps_integers else {}))
+    check_values(X, domains)
+    if declared == "tokens" and not _are_token_ids(X):
+        raise ValueError(
+            f"{type(encoder).__name__} reads token ids, a dense table of whole numbers from 0. "
+            "Put skiw.nn.TokenIdEncoder first, in skiw.make_pipeline."
+        )
+    return X
+
+
+def _embeds(encoder: nn.Module | None) -> bool:
+    parts = [] if encoder is None else encoder.modules()
+    return any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in parts)
+
+
+def _are_token_ids(X: Any) -> bool:
+    if sparse.issparse(X) or X.ndim != 2 or X.min() < 0:
+        return False
+    return X.dtype.kind in "iu" or not np.mod(X, 1).any()
+
+
+def _check_texts(X: Any) -> np.ndarray:
+    texts = np.array(X, dtype=object)
+    if texts.ndim == 2 and texts.shape[1] == 1:
+        texts = texts[:, 0]
+    is_shaped = texts.ndim > 0 and len(texts) > 0 and texts.shape[1:] in ((), (2,))
+    if not (is_shaped and all(isinstance(text, str) for text in texts.flat)):
+        raise ValueError(
+            "The encoder reads raw text, so X must hold one string a row, or one pair of strings "
+            "a row, with none missing."
+        )
+    return texts

@@ -1,0 +1,82 @@
+"""Write each network's constructor, constraints and shared documentation once."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar, dataclass_transform
+
+Estimator = TypeVar("Estimator", bound=type)
+
+_PARAMETERS = """\
+encoder : torch.nn.Module, default={encoder}
+    Maps a batch of rows to a table of features; a copy is trained. By default
+    :class:`skiw.nn.MLP`, or :class:`skiw.nn.LeNet` for (rows, channels, height, width).
+max_epochs : int or "auto", default={max_epochs}
+    Passes over the rows. "auto" makes more of them when the rows are few.
+batch_size : int or "auto", default={batch_size}
+    Most rows that a step takes from each domain. "auto" grows with very large data.
+lr : float or "auto", default={lr}
+    Learning rate. "auto" is the method's usual rate, or a pre-trained encoder's own.
+weight_decay : float, default={weight_decay}
+    Decoupled weight decay. Biases and normalisation weights are spared.
+scale_inputs : bool or "auto", default={scale_inputs}
+    Whether to standardise features. "auto" does, unless the encoder is pre-trained.
+early_stopping : bool, default={early_stopping}
+    Whether to hold out labelled rows, stop when their loss stalls and keep the best weights.
+validation_fraction : float, default={validation_fraction}
+    Share of the rows that ``early_stopping`` holds out.
+n_iter_no_change : int, default={n_iter_no_change}
+    Epochs without a lower held-out loss after which ``early_stopping`` stops.
+callbacks : list of skorch callbacks, default={callbacks}
+    To a callback, each stage of training is one run.
+checkpoint : str or path, default={checkpoint}
+    Folder to save to after each epoch. The same fit, run again, resumes from it.
+mixed_precision : bool, default={mixed_precision}
+    Whether to train in bfloat16 where that is safe, which is faster on a recent GPU.
+device : str, default={device}
+    "cpu", "cuda" or "cuda:N". "auto" takes a GPU if there is one and the work is large
+    enough. "accelerate" trains on all the processes of ``accelerate launch``.
+random_state : int or RandomState instance, default={random_state}
+    Seeds the initial weights, the batches and dropout.
+verbose : int, default={verbose}
+    Whether to show a progress bar."""
+
+_ATTRIBUTES = """\
+module_ : torch.nn.Module
+    The trained network, on the CPU.
+engine_ : skorch.NeuralNet
+    The skorch net round ``module_``.
+history_ : skorch.history.History
+    One dict an epoch, over all stages: ``epoch``, ``stage``, ``train_loss`` and each named loss.
+input_scaling_ : object
+    The ``offset`` and ``scale`` that standardise the inputs.
+device_ : str
+    Where the network was trained. It predicts there too, or on the CPU if that is absent.
+n_features_in_ : int
+    Size of the second axis of X.
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    Column names, if X had them."""
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def network_estimator(cls: Estimator) -> Estimator:
+    """Make the annotated class attributes, and those inherited, the constructor's parameters.
+
+    ``_parameter_constraints`` need list only the class's own. In its docstring the lines
+    ``{network_parameters}`` and ``{network_attributes}`` become the shared entries.
+    """
+    made: Any = dataclass(cls, kw_only=True, repr=False, eq=False, match_args=False)
+    made._parameter_constraints = {
+        name: constraint
+        for base in reversed(made.__mro__)
+        for name, constraint in vars(base).get("_parameter_constraints", {}).items()
+    }
+    defaults = {field.name: repr(field.default).replace("'", '"') for field in fields(made)}
+    shared = {
+        "{network_parameters}": _PARAMETERS.format(**defaults),
+        "{network_attributes}": _ATTRIBUTES,
+    }
+    lines = []
+    for line in made.__doc__.split("\n"):
+        indent = line.removesuffix(line.lstrip())
+        lines += [indent + part for part in shared.get(line.strip(), line.lstrip()).split("\n")]
+    made.__doc__ = "\n".join(lines)
+    return made
