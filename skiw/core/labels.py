@@ -22,7 +22,7 @@ def as_values(values: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     array = np.asarray(values)
-    # NumPy turns ["a", nan] into ["a", "nan"], [1, "a"] into ["1", "a"] and [True, nan] into floats.
+    # NumPy turns ["a", nan] and [1, "a"] into strings, and [True, nan] into floats.
     if isinstance(values, list | tuple) and array.dtype.kind in "USf":
         return np.array(values, dtype=object)
     if is_from("polars", values, "Series") and values.has_nulls():
