@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import field
 from numbers import Integral, Real
@@ -36,6 +37,7 @@ from skiw.deep.seeding import repeatable, seeded
 
 AUTO = StrOptions({"auto"})
 COUNT = Interval(Integral, 1, None, closed="left")
+COUNT_OR_ZERO = Interval(Integral, 0, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 
@@ -116,11 +118,11 @@ class NetworkEstimator(DomainEstimator):
         return X
 
     def _fit(self, data: FitData) -> None:
-        self._row_shape_ = data.X.shape[1:]
-        self._input_kind_ = input_kind(self.encoder, data.X)
         self._fit_module(data, self._train)
 
-    def _fit_module(self, data: FitData, train: Any) -> None:
+    def _fit_module(self, data: FitData, train: Callable[[FitData, Run], nn.Module]) -> None:
+        self._row_shape_ = data.X.shape[1:]
+        self._input_kind_ = input_kind(self.encoder, data.X)
         processes = Processes() if self.device == "accelerate" else None
         device = (
             processes.device
@@ -131,8 +133,7 @@ class NetworkEstimator(DomainEstimator):
         with seeded(device, 0):  # a Dataset may draw random numbers as it is read
             if self.checkpoint is not None and (processes is None or processes.is_main):
                 folder, seed = open_checkpoint(self, data, seed)
-            if not hasattr(self, "input_scaling_"):
-                self.input_scaling_ = self._fit_input_scaling(data)
+            self.input_scaling_ = self._fit_input_scaling(data)
         if processes:
             folder, seed = processes.agree((folder, seed))
         rows = self._as_rows(data.X, device, resident=True)
@@ -144,7 +145,7 @@ class NetworkEstimator(DomainEstimator):
         self._wrap_module()
 
     def _wrap_module(self) -> None:
-        self.engine_ = Engine(self.module_).initialize()
+        self.engine_ = Engine(self.module_, classes=getattr(self, "classes_", None)).initialize()
         self.engine_.history = self.history_
 
     def _fit_input_scaling(self, data: FitData) -> Scaling:
@@ -165,8 +166,6 @@ class NetworkEstimator(DomainEstimator):
         values, weight = data.values[data.labelled], data.sample_weight[data.labelled]
         if not weight.any():
             raise ValueError("There is no labelled row with a sample_weight above zero.")
-        if not np.isfinite(values).all():
-            raise ValueError("y contains infinity, or a row with only some of its outputs.")
         self._target_scaling_ = fit_target_scaling(values, weight)
         return self._target_scaling_.apply(data.values).reshape(data.n_rows, -1)
 

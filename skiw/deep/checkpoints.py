@@ -1,9 +1,12 @@
 """Where a fit keeps its checkpoints, so that it can only ever resume itself."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
+from scipy import sparse
 from torch import nn
 
 from skiw.core.data import FitData
@@ -22,8 +25,8 @@ def open_checkpoint(estimator: Any, data: FitData, seed: int) -> tuple[Path, int
     parameters = estimator.get_params(deep=False)
     identity = (
         {key: _describe(value) for key, value in parameters.items() if key not in _INCIDENTAL},
-        [joblib.hash(block) for block in blocks(data.X)],
-        (data.labels.tolist(), data.labelled, data.domain, data.sample_weight),
+        [joblib.hash(_describe(block)) for block in blocks(data.X)],
+        [_describe(getattr(data, field.name)) for field in fields(data) if field.name != "X"],
     )
     folder = Path(estimator.checkpoint) / f"{name}-{joblib.hash(identity)[:16]}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -38,4 +41,8 @@ def _describe(value: Any) -> Any:
     if isinstance(value, nn.Module):
         weights = (p for p in value.parameters() if not nn.parameter.is_lazy(p))
         return repr(value), [joblib.hash(p.detach().float().cpu().numpy()) for p in weights]
+    if isinstance(value, np.ndarray):
+        return value.tolist() if value.dtype == object else np.asarray(value)
+    if sparse.issparse(value):
+        return value.data, value.indices, value.indptr
     return getattr(value, "__qualname__", value)

@@ -2,20 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import Callback, EarlyStopping, LRScheduler
+from skorch.callbacks import Callback, EarlyStopping, LoadInitState, LRScheduler
+from skorch.callbacks.scoring import ScoringBase
 from skorch.history import History
 from torch import nn
 
-from skiw.deep.batches import Feeder
+from skiw.deep.batches import Batch, Feeder
 from skiw.deep.processes import Processes
 from skiw.deep.rows import Rows
 from skiw.deep.seeding import reseed
@@ -36,12 +39,14 @@ class Engine(NeuralNet):
         *,
         mixed_precision: bool = False,
         processes: Processes | None = None,
+        classes: Any = None,
         **kwargs: Any,
     ) -> None:
         kwargs = {"criterion": nn.Identity, "train_split": None, "verbose": 0, **kwargs}
         super().__init__(module, **kwargs)
         self.mixed_precision = mixed_precision
         self.processes = processes
+        self.classes = classes
         self.stage_: Any = None
 
     def get_default_callbacks(self) -> list[Any]:
@@ -60,7 +65,7 @@ class Engine(NeuralNet):
                     by_decay[stage.weight_decay * (parameter.ndim > 1)].append(parameter)
             for decay, parameters in by_decay.items():
                 groups.append({"params": parameters, "weight_decay": decay, **phase.options})
-        if not groups:
+        if not any(parameter.requires_grad for parameter in seen):
             raise ValueError(f"Stage {stage.name!r} has nothing to train: all weights are frozen.")
         self.optimizer_ = stage.optimizer(groups, lr=stage.lr, fused=True, **stage.options)
         for group in self.optimizer_.param_groups:
@@ -70,7 +75,7 @@ class Engine(NeuralNet):
     def _parameters_of(self, phase: Phase) -> list[nn.Parameter]:
         frozen = set(nn.ModuleList(self.stage_.frozen).parameters())
         parts = nn.ModuleList([self.module_] if phase.parts is None else phase.parts)
-        return [p for p in parts.parameters() if p.requires_grad and p not in frozen]
+        return [p for p in parts.parameters() if p not in frozen]
 
     def _set_training(self, training: bool = True) -> None:
         self.module_.eval()
@@ -96,6 +101,7 @@ class Engine(NeuralNet):
         }
         with self._running(stage, rows):
             is_finished = self._resume(file)
+            self._check_load_init_state(is_first_stage=key[-1] == 1)
             self.notify("on_train_begin", X=None, y=None)
             for epoch in range(len(self.history) if is_finished else stage.epochs):
                 orders = [
@@ -122,7 +128,7 @@ class Engine(NeuralNet):
         self.module_.to(self.device)
         self._initialize_optimizer()
         self.updated_ = [self._parameters_of(phase) for phase in stage.phases]
-        self.best_: Any = {"loss": math.inf, "epoch": 0, "weights": None}
+        self.best_: Any = {"train_loss": math.inf, "loss": math.inf, "epoch": 0, "weights": None}
         self.held_out_ = stage.validation and Feeder(
             stage.validation.stream, rows, torch.device(self.device)
         )
@@ -133,12 +139,13 @@ class Engine(NeuralNet):
             for callback in callbacks
             for hook in _BATCH_HOOKS
         )
+        self.scored_sets_ = {c.on_train for c in callbacks if isinstance(c, ScoringBase)}
         overridden = any(isinstance(callback, LRScheduler) for callback in callbacks)
         self.schedule_ = None if overridden else stage.schedule
         wanted_gradients = {p: p.requires_grad for p in self.module_.parameters()}
         updated = set().union(*self.updated_)
-        for parameter in wanted_gradients:
-            parameter.requires_grad_(parameter in updated)
+        for parameter, wanted in wanted_gradients.items():
+            parameter.requires_grad_(wanted and parameter in updated)
         sharing = self.processes.sharing_rows(self.module_) if self.processes else nullcontext()
         try:
             with sharing:
@@ -156,7 +163,7 @@ class Engine(NeuralNet):
         n_steps = stage.steps_per_epoch
         checks = stage.validation.checks_per_epoch if stage.validation else 0
         check_after = {math.ceil(n_steps * (check + 1) / checks) - 1 for check in range(checks)}
-        datasets = {"dataset_train": None, "dataset_valid": self.held_out_}
+        datasets = {"dataset_train": feeders, "dataset_valid": self.held_out_}
         self.notify("on_epoch_begin", **datasets)
         self._set_training(True)
         recorded, valid_losses = defaultdict(list), []
@@ -165,7 +172,8 @@ class Engine(NeuralNet):
             progress = (epoch + number / n_steps) / stage.epochs
             step = Step(dict(zip(feeders, batches, strict=True)), progress, epoch, stage.epochs)
             if self.notifies_batches_:
-                self._notified_step(step)
+                leader = batches[0]
+                self._notified(partial(self.train_step, step), leader, training=True, step=step)
             else:
                 self.train_step(step)
             for name, value in step.recorded.items():
@@ -184,7 +192,8 @@ class Engine(NeuralNet):
             record.update(
                 valid_loss=min(valid_losses), valid_loss_best=self.best_["epoch"] == epoch
             )
-        record["train_loss_best"] = record["train_loss"] <= min(self.history[:, "train_loss"])
+        record["train_loss_best"] = record["train_loss"] < self.best_["train_loss"]
+        self.best_["train_loss"] = min(record["train_loss"], self.best_["train_loss"])
         record.update(stage=stage.name, train_batch_count=n_steps, dur=perf_counter() - started)
         if not record["batches"]:
             self.history.new_batch()  # skorch's Checkpoint names its files after the last batch
@@ -220,14 +229,20 @@ class Engine(NeuralNet):
         step.record(train_loss=total)
         return total
 
-    def _notified_step(self, step: Step) -> None:
-        leader = next(iter(step.values()))
-        batch = {"batch": (leader.X, leader.y), "training": True}
-        self.notify("on_batch_begin", **batch)
-        loss = self.train_step(step)
-        self.history.record_batch("train_loss", loss.item())
-        self.history.record_batch("train_batch_size", len(leader))
-        self.notify("on_batch_end", **batch, loss=loss, y_pred=None, step=step)
+    def _notified(
+        self, get_loss: Callable[[], torch.Tensor], batch: Batch, training: bool, **extra: Any
+    ) -> torch.Tensor:
+        """Take one batch's loss, and tell the callbacks of it as skorch's own loop does."""
+        about = {"batch": (batch.X, batch.y), "training": training}
+        self.notify("on_batch_begin", **about)
+        with torch.no_grad():
+            y_pred = self.module_(batch.X) if training in self.scored_sets_ else None
+        loss = get_loss()
+        prefix = "train" if training else "valid"
+        self.history.record_batch(f"{prefix}_loss", loss.item())
+        self.history.record_batch(f"{prefix}_batch_size", len(batch))
+        self.notify("on_batch_end", **about, loss=loss, y_pred=y_pred, **extra)
+        return loss
 
     def _precision(self) -> AbstractContextManager[Any]:
         # bfloat16 has the range of float32, so the loss needs no scaling.
@@ -239,15 +254,21 @@ class Engine(NeuralNet):
         """Measure the held-out loss, and remember the weights if it is the lowest so far."""
         validation = self.stage_.validation
         self._set_training(False)
+        sums = []
         with torch.no_grad(), self._precision():
-            sums = [validation.loss(batch) * len(batch) for batch in self.held_out_.in_order()]
+            for batch in self.held_out_.in_order():
+                measure = partial(validation.loss, batch)
+                mean = (
+                    self._notified(measure, batch, False) if self.notifies_batches_ else measure()
+                )
+                sums.append(mean * len(batch))
         total = torch.stack(sums).sum()
         if self.processes:
             self.processes.average([total])
         loss = total.item() / len(validation.stream)
         if loss < self.best_["loss"]:
             weights = deepcopy(self.module_.state_dict())
-            self.best_ = {"loss": loss, "epoch": epoch, "weights": weights}
+            self.best_.update(loss=loss, epoch=epoch, weights=weights)
         return loss
 
     def _end_epoch(self, datasets: dict[str, Any]) -> bool:
@@ -267,6 +288,18 @@ class Engine(NeuralNet):
                 should_stop = True
         return should_stop
 
+    def _check_load_init_state(self, is_first_stage: bool) -> None:
+        """Refuse skorch's LoadInitState where it would load a later stage into the first."""
+        for _, callback in self.callbacks_:
+            if isinstance(callback, LoadInitState) and is_first_stage:
+                saved = getattr(callback.checkpoint, "checkpoint_", callback.checkpoint).f_history_
+                history = History.from_file(saved) if saved and Path(saved).exists() else []
+                if any(record["stage"] != self.stage_.name for record in history):
+                    raise ValueError(
+                        "LoadInitState cannot resume a fit of several stages. Give the estimator "
+                        "checkpoint=<folder> instead, and run the same fit again."
+                    )
+
     def _check_finite(self, *values: float) -> None:
         if not all(map(math.isfinite, values)):
             raise ValueError(
@@ -285,9 +318,9 @@ class Engine(NeuralNet):
         if not is_finished:
             state.update(optimizer=self.optimizer_.state_dict(), best=self.best_)
         # Renaming is atomic, so a run that is killed while writing leaves the last whole file.
-        partial = file.with_suffix(".partial")
-        torch.save(state, partial)
-        partial.replace(file)
+        unfinished = file.with_suffix(".partial")
+        torch.save(state, unfinished)
+        unfinished.replace(file)
 
     def _resume(self, file: Path | None) -> bool:
         """Load the stage's checkpoint if there is one, and say whether it had finished."""
@@ -300,3 +333,23 @@ class Engine(NeuralNet):
             self.optimizer_.load_state_dict(state["optimizer"])
             self.best_ = state["best"]
         return state["is_finished"]
+
+    # skorch's scoring callbacks hand the net to scikit-learn's scorers, which need these.
+
+    @property
+    def classes_(self) -> Any:
+        if self.classes is None:
+            raise AttributeError("Only a classifier has classes_.")
+        return np.arange(len(self.classes))
+
+    def predict_proba(self, X: Any) -> Any:
+        return self.forward(X).float().softmax(dim=1).numpy()
+
+    def predict(self, X: Any) -> Any:
+        outputs = self.forward(X).float()
+        return (outputs if self.classes is None else outputs.argmax(dim=1)).numpy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor" if self.classes is None else "classifier"
+        return tags

@@ -25,7 +25,7 @@ def check_inputs(X: Any, encoder: nn.Module | None, domains: Domains | None) -> 
     """Return texts, a lazy array, or checked numbers; nothing lazy is loaded whole."""
     declared = getattr(encoder, "input_kind", None)
     if declared == "text":
-        return _check_texts(X)
+        return check_texts(X)
     if isinstance(X, Dataset):
         return DatasetArray(X)
     X = to_host(X)
@@ -53,7 +53,8 @@ def _are_token_ids(X: Any) -> bool:
     return X.dtype.kind in "iu" or not np.mod(X, 1).any()
 
 
-def _check_texts(X: Any) -> np.ndarray:
+def check_texts(X: Any) -> np.ndarray:
+    """Return an array of strings, or of pairs of strings."""
     texts = np.array(X, dtype=object)
     if texts.ndim == 2 and texts.shape[1] == 1:
         texts = texts[:, 0]

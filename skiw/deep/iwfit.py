@@ -1,6 +1,5 @@
 """IW-Fit: fine-tuning with instance weights (Wang, Bi, Wang and Liu, 2019)."""
 
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,15 +8,36 @@ from torch import nn
 
 from skiw.core.data import FitData
 from skiw.core.domains import TargetKind
-from skiw.core.sklearn_private import Interval, StrOptions
-from skiw.deep.base import AUTO, POSITIVE, NetworkClassifier, NetworkRegressor, NetworkTransformer
+from skiw.core.sklearn_private import StrOptions
+from skiw.deep.base import (
+    AUTO,
+    COUNT_OR_ZERO,
+    POSITIVE,
+    NetworkClassifier,
+    NetworkRegressor,
+    NetworkTransformer,
+)
 from skiw.deep.encoders import has_weights
 from skiw.deep.network import Network
 from skiw.deep.parameters import network_estimator
 from skiw.deep.run import Run
 from skiw.deep.stages import Phase, Stage, Step
 
-_FROM_ZERO = Interval(Integral, 0, None, closed="left")
+_PARAMETERS = """\
+weighting : {"uniform", "loss", "variance", "hard", "soft"}, default="soft"
+    What scores a target row: nothing, its loss, the spread of its losses in past epochs, its loss
+    during ``burn_in`` and the spread afterwards, or a mix that slides from loss to spread.
+freeze : {"embedding", "encoder"}, default=None
+    What fine-tuning leaves fixed. "embedding" is the encoder's ``embedding`` attribute, else its
+    embedding tables, else its first layer. "encoder" leaves only the head to train.
+pretrain_epochs : int or "auto", default="auto"
+    Passes over the source. ``max_epochs`` counts those over the target.
+epsilon : float, default=1.0
+    Added to every score. The larger it is, the nearer the weights are to uniform.
+burn_in : int or "auto", default="auto"
+    Epochs for which "hard" weighting uses the loss. "auto" is a fifth of them.
+clip : tuple of (float, float), default=None
+    Lowest and highest weight, applied after the weights of a batch are scaled to mean 1."""
 
 
 class InstanceWeights(nn.Module):
@@ -98,11 +118,12 @@ class _IWFit(NetworkTransformer):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "weighting": [StrOptions({"uniform", "loss", "variance", "hard", "soft"})],
         "freeze": [StrOptions({"embedding", "encoder"}), None],
-        "pretrain_epochs": [_FROM_ZERO, AUTO],
+        "pretrain_epochs": [COUNT_OR_ZERO, AUTO],
         "epsilon": [POSITIVE],
-        "burn_in": [_FROM_ZERO, AUTO],
+        "burn_in": [COUNT_OR_ZERO, AUTO],
         "clip": [tuple, list, None],
     }
+    _shared_docs: ClassVar[dict[str, str]] = {"iwfit_parameters": _PARAMETERS}
     _target_kind: ClassVar[TargetKind] = "labelled"
 
     def _pretrains(self, data: FitData) -> bool:
@@ -170,19 +191,83 @@ def embedding_of(encoder: nn.Module) -> list[nn.Module]:
 
 @network_estimator
 class IWFitClassifier(NetworkClassifier, _IWFit):
-    """Fine-tune a classifier.
+    """Pre-train a classifier on the source, then fine-tune it on weighted target rows.
+
+    For a labelled source, or a pre-trained ``encoder``, and a smaller labelled target. During
+    fine-tuning a row weighs more when its loss is high, or has varied from epoch to epoch. The
+    weights average 1 in each batch. They favour mislabelled rows too, so prefer
+    ``weighting="uniform"`` when the target's labels are noisy.
+
+    Several sources are pooled, and unlabelled rows are not trained on. Class proportions may
+    differ between the domains.
 
     Parameters
     ----------
     {network_parameters}
+    {iwfit_parameters}
+
+    Attributes
+    ----------
+    {network_attributes}
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    sample_weight_ : ndarray of shape (n_samples,)
+        Each target row's weight in the last epoch, times ``sample_weight``; 0 for other rows.
+
+    References
+    ----------
+    Wang, Bi, Wang and Liu, "Better fine-tuning via instance weighting for text classification",
+    AAAI 2019.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skiw import IWFitClassifier
+    >>> X = np.random.default_rng(0).normal(size=(240, 2))
+    >>> domain = np.repeat(["source", "target"], [200, 40])
+    >>> y = X[:, 0] > np.where(domain == "target", 0.5, 0.0)
+    >>> model = IWFitClassifier(random_state=0).fit(X, y, sample_domain=domain)
+    >>> model.predict([[-1.0, 0.0], [2.0, 0.0]])
+    array([False,  True])
     """
 
 
 @network_estimator
 class IWFitRegressor(NetworkRegressor, _IWFit):
-    """Fine-tune a regressor.
+    """Pre-train a regressor on the source, then fine-tune it on weighted target rows.
+
+    For a labelled source, or a pre-trained ``encoder``, and a smaller labelled target. During
+    fine-tuning a row weighs more when its loss is high, or has varied from epoch to epoch. The
+    weights average 1 in each batch. They favour mislabelled rows too, so prefer
+    ``weighting="uniform"`` when the target's labels are noisy.
+
+    Several sources are pooled, and unlabelled rows are not trained on. A row's loss is its
+    squared error on standardised targets.
 
     Parameters
     ----------
     {network_parameters}
+    {iwfit_parameters}
+
+    Attributes
+    ----------
+    {network_attributes}
+    sample_weight_ : ndarray of shape (n_samples,)
+        Each target row's weight in the last epoch, times ``sample_weight``; 0 for other rows.
+
+    References
+    ----------
+    Wang, Bi, Wang and Liu, "Better fine-tuning via instance weighting for text classification",
+    AAAI 2019.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skiw import IWFitRegressor
+    >>> X = np.random.default_rng(0).normal(size=(240, 2))
+    >>> domain = np.repeat(["source", "target"], [200, 40])
+    >>> y = X[:, 0] + np.where(domain == "target", 3.0, 0.0)
+    >>> model = IWFitRegressor(random_state=0).fit(X, y, sample_domain=domain)
+    >>> model.predict([[1.0, 0.0]]).round()
+    array([4.])
     """

@@ -61,7 +61,8 @@ def network_estimator(cls: Estimator) -> Estimator:
     """Make the annotated class attributes, and those inherited, the constructor's parameters.
 
     ``_parameter_constraints`` need list only the class's own. In its docstring the lines
-    ``{network_parameters}`` and ``{network_attributes}`` become the shared entries.
+    ``{network_parameters}`` and ``{network_attributes}`` become the shared entries, and a line
+    ``{name}`` becomes ``_shared_docs[name]``.
     """
     made: Any = dataclass(cls, kw_only=True, repr=False, eq=False, match_args=False)
     made._parameter_constraints = {
@@ -73,9 +74,9 @@ def network_estimator(cls: Estimator) -> Estimator:
     shared = {
         "{network_parameters}": _PARAMETERS.format(**defaults),
         "{network_attributes}": _ATTRIBUTES,
-    }
+    } | {f"{{{name}}}": text for name, text in getattr(made, "_shared_docs", {}).items()}
     lines = []
-    for line in made.__doc__.split("\n"):
+    for line in (made.__doc__ or "").split("\n"):
         indent = line.removesuffix(line.lstrip())
         lines += [indent + part for part in shared.get(line.strip(), line.lstrip()).split("\n")]
     made.__doc__ = "\n".join(lines)

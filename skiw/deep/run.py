@@ -138,6 +138,7 @@ class Run:
                 callbacks=estimator.callbacks,
                 mixed_precision=estimator.mixed_precision,
                 processes=self.processes,
+                classes=getattr(estimator, "classes_", None),
             ).initialize()
         self.n_stages += 1
         key = (self.seed, self.n_stages)
@@ -166,17 +167,15 @@ class Run:
         **stage_options: Any,
     ) -> Stream:
         """Run a stage of ordinary training, and return the stream less any held-out rows."""
-        stream, validation = self.hold_out(stream, network.task_loss)
-        stage = Stage(
-            name,
-            {name: stream},
-            [Phase(network.supervised_loss)],
-            epochs=self.epochs(stream, usual_epochs, min_steps, given_epochs),
-            lr=self.lr(usual_lr),
-            validation=validation,
-            **{"weight_decay": self.estimator.weight_decay, **stage_options},
-        )
-        self.train(network, stage)
+        if "validation" not in stage_options:
+            stream, stage_options["validation"] = self.hold_out(stream, network.task_loss)
+        options: dict[str, Any] = {
+            "epochs": self.epochs(stream, usual_epochs, min_steps, given_epochs),
+            "lr": self.lr(usual_lr),
+            "weight_decay": self.estimator.weight_decay,
+        }
+        phases = [Phase(network.supervised_loss)]
+        self.train(network, Stage(name, {name: stream}, phases, **options | stage_options))
         return stream
 
     def evaluate(

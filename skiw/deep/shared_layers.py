@@ -1,0 +1,250 @@
+"""Shared hidden layers with one softmax for each task (Huang, Li, Yu, Deng and Gong, 2013)."""
+
+from collections.abc import Collection, Hashable
+from copy import deepcopy
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.utils.multiclass import check_classification_targets
+from torch import nn
+from torch.nn import functional as F
+
+from skiw.core.data import FitData
+from skiw.core.domains import ANY_SOURCE, TARGET, TargetKind, read_domains, spell_domains
+from skiw.core.labels import encode_classes, tighten
+from skiw.core.predictors import PerDomainClassifierMixin
+from skiw.core.transformers import PerDomainTransformer
+from skiw.core.types import Floats, Indices, Mask, Matrix, Rows
+from skiw.deep.base import NetworkEstimator
+from skiw.deep.batches import Batch
+from skiw.deep.network import CrossEntropy, Network
+from skiw.deep.parameters import network_estimator
+from skiw.deep.rows import Inputs
+from skiw.deep.run import Run
+from skiw.deep.stages import Phase, Stage, Step
+
+# A lone linear layer is a convex problem, and bears a far higher rate than a deep network.
+_HEAD_LR = 1e-2
+
+
+def _union(class_lists: Collection[np.ndarray]) -> np.ndarray:
+    """Sort the classes of several tasks together, numbers before words."""
+    if len({classes.dtype.kind for classes in class_lists}) == 1:
+        return np.unique(np.concatenate(list(class_lists)))
+    labels = {label for classes in class_lists for label in classes.tolist()}
+    ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
+    return tighten(np.array(ordered, dtype=object))
+
+
+class SharedLayerNetwork(nn.Module):
+    """One encoder and a head for each task. A task added with fine-tuning has its own encoder."""
+
+    def __init__(self, encoder: nn.Module, heads: list[nn.Linear]) -> None:
+        super().__init__()
+        self.encoder, self.heads, self.tuned = encoder, nn.ModuleList(heads), nn.ModuleDict()
+
+    def features(self, X: Inputs, task: int = 0) -> torch.Tensor:
+        return getattr(self.tuned, str(task), self.encoder)(X)
+
+    def forward(self, X: Inputs, task: int = 0) -> torch.Tensor:
+        return self.heads[task](self.features(X, task))
+
+    def task_loss(self, batch: Batch) -> torch.Tensor:
+        """Cross-entropy of each row under the head of its own task; y is (task, class) pairs."""
+        features, (task, label) = self.encoder(batch.X), batch.y.T
+        # Another task's rows get the label that cross_entropy ignores, so they give no gradient.
+        losses = [
+            F.cross_entropy(head(features), label.where(task == number, -100), reduction="none")
+            for number, head in enumerate(self.heads)
+        ]
+        return batch.mean(torch.stack(losses).sum(dim=0))
+
+    def loss(self, step: Step) -> torch.Tensor:
+        return self.task_loss(step["tasks"])
+
+
+@network_estimator
+class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomainTransformer):
+    """Learn several classification tasks on shared hidden layers, and add more later.
+
+    Each labelled domain in ``sample_domain`` is a task with its own classes and its own softmax
+    layer. None need be the target. Batches mix the tasks, and every row weighs the same, so a large
+    task shapes the shared layers most. Class proportions may differ freely.
+
+    When predicting, ``sample_domain`` names each row's task. It may be left out if there is a task
+    called "target", or only one task. Probabilities have a column for each of ``classes_``, and
+    are zero outside the task's own classes.
+
+    Parameters
+    ----------
+    {network_parameters}
+
+    Attributes
+    ----------
+    {network_attributes}
+    classes_ : ndarray of shape (n_classes,)
+        The class labels of all tasks together.
+    task_classes_ : dict
+        Each task's name, and its own class labels.
+
+    References
+    ----------
+    Huang, Li, Yu, Deng and Gong, "Cross-language knowledge transfer using multilingual deep neural
+    network with shared hidden layers", ICASSP 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skiw import SharedLayerClassifier
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> tasks = np.repeat(["side", "height"], 100)
+    >>> side, height = np.where(X > 0, ["east", "up"], ["west", "down"]).T
+    >>> y = np.where(tasks == "side", side, height)
+    >>> model = SharedLayerClassifier(random_state=0).fit(X, y, sample_domain=tasks)
+    >>> model.predict([[2.0, -2.0]] * 2, sample_domain=["side", "height"]).tolist()
+    ['east', 'down']
+    >>> model = model.add_task(X[:30], np.where(X[:30].sum(axis=1) > 0, "high", "low"))
+    >>> model.predict([[2.0, 2.0]]).tolist()
+    ['high']
+    """
+
+    _target_kind: ClassVar[TargetKind] = "absent"
+
+    def _has_class_labels(self) -> bool:
+        return False  # there is no one class list to encode: one task's may be words, another's not
+
+    def _encode_labels(self, data: FitData) -> np.ndarray:
+        """Return each row's task number and its class number within that task."""
+        names = [*data.domain_names, "target"]
+        self.task_classes_: dict[Hashable, np.ndarray] = {}
+        y = np.zeros((data.n_rows, 2), dtype=np.intp)
+        for task, code in enumerate(np.unique(data.domain[data.labelled])):
+            rows = data.labelled & (data.domain == code)
+            labels = data.labels_of(rows)
+            if labels.dtype.kind == "f":
+                check_classification_targets(labels)
+            classes, y[rows, 1] = encode_classes(labels)
+            y[rows, 0] = task
+            if len(classes) < 2:
+                raise ValueError(f"Task {names[code]!r} needs 2 classes or more, but has 1 class.")
+            self.task_classes_[names[code]] = classes
+        self.classes_ = _union(self.task_classes_.values())
+        return y
+
+    def _train(self, data: FitData, run: Run) -> nn.Module:
+        encoder, width = self._new_encoder(run)
+        heads = [nn.Linear(width, len(classes)) for classes in self.task_classes_.values()]
+        network = SharedLayerNetwork(encoder, heads)
+        stream, validation = run.hold_out(run.stream(data.labelled), network.task_loss)
+        stage = Stage(
+            "tasks",
+            {"tasks": stream},
+            [Phase(network.loss)],
+            epochs=run.epochs(stream),
+            lr=run.lr(),
+            weight_decay=self.weight_decay,
+            validation=validation,
+        )
+        run.train(network, stage)
+        return network
+
+    def add_task(
+        self,
+        X: Rows,
+        y: Any,
+        task: Hashable = "target",
+        *,
+        sample_weight: Any = None,
+        fine_tune: bool = False,
+    ) -> Self:
+        """Train a softmax layer for a new task. The earlier tasks' predictions do not change.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or Dataset
+            The new task's rows, in the form given to ``fit``.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        task : hashable, default="target"
+            The name that ``sample_domain`` will know the task by.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative row weights.
+        fine_tune : bool, default=False
+            Whether to go on to train all layers, which pays when the rows are many. The task then
+            gets its own copy of the shared layers.
+
+        Returns
+        -------
+        self : object
+            The estimator, with one more task.
+        """
+        self._check_new_X(X)
+        codes, names = read_domains(task, 1)
+        task = spell_domains(codes, names)[0]
+        if task in self.task_classes_:
+            raise ValueError(f"There is already a task called {task!r}. Give another as task=.")
+
+        # The work is done on a second estimator, so that a failure leaves this one as it was.
+        learner = clone(self).set_params(
+            encoder=self.module_.encoder, scale_inputs="auto", callbacks=self.callbacks
+        )
+        train = partial(learner._train_new_task, fine_tune=fine_tune)
+        learner._run_fit(partial(learner._fit_module, train=train), X, y, None, sample_weight)
+
+        self.module_ = deepcopy(self.module_)
+        if fine_tune:
+            self.module_.tuned[str(len(self.task_classes_))] = learner.module_.encoder
+        self.module_.heads.append(learner.module_.head)
+        self.task_classes_ = {**self.task_classes_, task: learner.classes_}
+        self.classes_ = _union(self.task_classes_.values())
+        self._domain_names_ = list(dict.fromkeys([*self._domain_names_, *names]))
+        for record in learner.history_:
+            self.history_.append({**record, "epoch": len(self.history_) + 1})
+        self._wrap_module()
+        return self
+
+    def _train_new_task(self, data: FitData, run: Run, fine_tune: bool) -> nn.Module:
+        encoder, width = self._new_encoder(run)
+        network = Network(encoder, nn.Linear(width, len(self.classes_)), CrossEntropy())
+        stream = run.stream(data.labelled, y=run.y[:, 1])
+        stream, validation = run.hold_out(stream, network.task_loss)
+        train = partial(run.train_supervised, network, stream=stream, validation=validation)
+        lr = _HEAD_LR if self.lr == "auto" else self.lr
+        train("new head", frozen=[network.encoder], lr=lr)
+        if fine_tune:
+            train("all layers")
+        return network
+
+    def _rows_by_task(self, domain: Indices) -> list[tuple[int, Mask]]:
+        tasks, found = list(self.task_classes_), []
+        for code in np.unique(domain):
+            name = "source" if code == ANY_SOURCE else [*self._domain_names_, "target"][code]
+            if code == TARGET and len(tasks) == 1:
+                name = tasks[0]
+            if name not in tasks:
+                raise ValueError(
+                    f"There is no task called {name!r}. Pass sample_domain= with one of {tasks}."
+                )
+            found.append((tasks.index(name), domain == code))
+        return found
+
+    def _predict_proba(self, X: Matrix, domain: Indices) -> Floats:
+        probabilities = np.zeros((len(domain), len(self.classes_)))
+        classes = list(self.task_classes_.values())
+        column_of = {label: column for column, label in enumerate(self.classes_.tolist())}
+        for task, rows in self._rows_by_task(domain):
+            columns = [column_of[label] for label in classes[task].tolist()]
+            scores = self._evaluate(X, "forward", task, where=rows)
+            probabilities[np.ix_(rows, columns)] = softmax(scores, axis=1)
+        return probabilities.astype(scores.dtype, copy=False)
+
+    def _transform(self, X: Matrix, domain: Indices) -> Matrix:
+        features = self._evaluate(X, "features")
+        if self.module_.tuned:
+            for task, rows in self._rows_by_task(domain):
+                features[rows] = self._evaluate(X, "features", task, where=rows)
+        return features
