@@ -1,0 +1,184 @@
+"""Tell target rows from source rows, scoring each row by a model that never saw it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from scipy.special import logit
+from sklearn.utils import get_tags
+
+from skiw.core.random import seeded_clone
+from skiw.core.routing import contains, fit_weighted, weight_params
+from skiw.core.types import Floats, Indices, Mask, Matrix
+from skiw.numerics.blocks import map_blocks
+from skiw.numerics.logistic import fit_logistic_folds, platt_scaling
+from skiw.numerics.scaling import ColumnScaling, RowKeys, evenly_spaced
+from skiw.numerics.weights import separation, trusted_share
+
+_STRIPES_PER_FOLD = 20
+# A row this common is a category rather than a sample: held out, nothing would stand in for it.
+_MANY_COPIES = 10
+# The variance of the log-odds that the default model expects before it sees the data.
+_PRIOR_VARIANCE = 10.0
+# The squared separation that held-out scores often reach by chance; folds share training rows.
+_CHANCE_LEVEL = 4.0
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Folds that follow from a row's content, so that copies and new rows have one too.
+
+    The range of the rows' keys is cut into thin stripes, which are dealt out to the folds.
+    """
+
+    keys: RowKeys
+    edges: Floats
+    n_folds: int
+
+    def __call__(self, X: Matrix) -> Indices:
+        return self.of_keys(self.keys(X))
+
+    def of_keys(self, keys: Floats) -> Indices:
+        return np.searchsorted(self.edges, keys) % self.n_folds
+
+
+def draw_folds(
+    X: Matrix, scaling: ColumnScaling, n_folds: int, rng: np.random.Generator
+) -> tuple[Folds, Indices, NDArray[np.bool_]]:
+    """Return the folds, each row's fold, and for each fold the mask of its training rows."""
+    row_keys = RowKeys.draw(scaling, rng)
+    keys = row_keys(X)
+    order = keys.argsort()
+    ordered = keys[order]
+    starts = 1 + np.flatnonzero(np.diff(ordered) > 1e-10)  # of each run of copies but the first
+    cuts = evenly_spaced(starts, _STRIPES_PER_FOLD * n_folds - 1)
+    folds = Folds(row_keys, (ordered[cuts - 1] + ordered[cuts]) / 2, n_folds)
+    fold = folds.of_keys(keys)
+    training = fold != np.arange(n_folds)[:, None]
+    copies = np.diff(starts, prepend=0, append=len(keys))
+    training[:, order[np.repeat(copies >= _MANY_COPIES, copies)]] = True
+    return folds, fold, training
+
+
+@dataclass(frozen=True)
+class LinearModels:
+    """The default classifier: a logistic regression on scaled columns for each fold."""
+
+    scaling: ColumnScaling
+    coef: Floats
+    intercept: Floats
+
+    def scores(self, X: Matrix, fold: Indices) -> Floats:
+        intercept = self.intercept
+        if sp.issparse(X):  # the scaling leaves these rows uncentred
+            intercept = intercept - self.coef @ (self.scaling.mean * self.scaling.factor)
+        by_fold = map_blocks(lambda block: self.scaling(block) @ self.coef.T, X)
+        return by_fold[np.arange(len(fold)), fold] + intercept[fold]
+
+
+@dataclass(frozen=True)
+class UserModels:
+    """A fitted copy of the user's classifier for each fold."""
+
+    estimators: list[Any]
+
+    def scores(self, X: Matrix, fold: Indices) -> Floats:
+        scores = np.empty(len(fold))
+        for index in np.unique(fold):
+            model, rows = self.estimators[index], fold == index
+            if hasattr(model, "decision_function"):
+                scores[rows] = model.decision_function(X[rows])
+            else:  # votes of trees or neighbours are often exactly 0 or 1
+                scores[rows] = logit(0.005 + 0.99 * model.predict_proba(X[rows])[:, 1])
+        return scores
+
+
+@dataclass(frozen=True)
+class DomainClassifier:
+    """A cross-fitted, calibrated classifier of target against source."""
+
+    folds: Folds
+    models: LinearModels | UserModels
+    slope: float = 0.0
+    intercept: float = 0.0
+
+    def log_odds(self, X: Matrix) -> Floats:
+        """Return the log of target density over source density; held out for a fitted row."""
+        return self.slope * self.models.scores(X, self.folds(without_nan(X))) + self.intercept
+
+
+def fit_domain_classifier(
+    X: Matrix, is_target: Mask, rng: np.random.Generator, estimator: Any = None, n_folds: int = 5
+) -> tuple[DomainClassifier, Floats]:
+    """Return the classifier of checked rows, dense or CSR, and each row's held-out log-odds.
+
+    The domains count equally whatever their sizes, so the odds are the density ratio. The scores
+    of `estimator`, any classifier, are calibrated on the held-out rows. The log-odds are all 0
+    where they tell the domains apart no better than chance would.
+    """
+    filled = X if estimator is None else without_nan(X)
+    scaling = ColumnScaling.of(filled)
+    folds, fold, training = draw_folds(filled, scaling, n_folds, rng)
+    for domain in (is_target, ~is_target):  # no model can do without a whole domain
+        training |= domain & ~(training & domain).any(axis=1, keepdims=True)
+
+    models: LinearModels | UserModels
+    if estimator is None:
+        models = _fit_linear(X, is_target, training, scaling)
+    else:
+        copies = [seeded_clone(estimator, rng) for _ in training]
+        for copy, rows in zip(copies, training, strict=True):
+            _fit_balanced(copy, X[rows], is_target[rows])
+        models = UserModels(copies)
+
+    scores, classifier = models.scores(X, fold), DomainClassifier(folds, models)
+    trust = trusted_share(separation(scores[is_target], scores[~is_target]) ** 2, _CHANCE_LEVEL)
+    if trust > 0:
+        slope, intercept = platt_scaling(scores, is_target, _balanced(is_target, np.True_))
+        classifier = replace(classifier, slope=trust * slope, intercept=trust * intercept)
+    return classifier, classifier.slope * scores + classifier.intercept
+
+
+def accepts_nan(estimator: Any) -> bool:
+    """Tell whether a user's classifier, or a step of it such as an imputer, takes NaN."""
+    return contains(
+        estimator,
+        lambda part: hasattr(part, "__sklearn_tags__") and get_tags(part).input_tags.allow_nan,
+    )
+
+
+def without_nan(X: Matrix) -> Matrix:
+    """Return rows with 0 for NaN, which is enough to give each a key."""
+    if sp.issparse(X):
+        return sp.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
+    return np.nan_to_num(X) if np.isnan(X.sum()) else X
+
+
+def _fit_linear(
+    X: Matrix, is_target: Mask, training: NDArray[np.bool_], scaling: ColumnScaling
+) -> LinearModels:
+    prior_variance = _PRIOR_VARIANCE / (scaling.variance.sum() or 1)
+    weights = _balanced(is_target, training)
+    coef, intercept = fit_logistic_folds(scaling(X), is_target, weights, prior_variance)
+    if sp.issparse(X):
+        intercept += coef @ (scaling.mean * scaling.factor)
+    return LinearModels(scaling, coef, intercept)
+
+
+def _fit_balanced(estimator: Any, X: Matrix, is_target: Mask) -> None:
+    weights: Floats | None = _balanced(is_target, np.True_)
+    try:
+        weight_params(estimator, weights)
+    except TypeError:
+        weights = None  # the calibration then removes the effect of the domains' sizes
+    fit_weighted(estimator, X, is_target.astype(np.intp), weights)
+
+
+def _balanced(is_target: Mask, used: Any) -> Floats:
+    """Return weights of mean 1 over the used rows, half of their total to each domain."""
+    target, source = used & is_target, used & ~is_target
+    n_target, n_source = (rows.sum(axis=-1, keepdims=True) for rows in (target, source))
+    half = (n_target + n_source) / 2
+    return target * (half / n_target) + source * (half / n_source)

@@ -1,0 +1,65 @@
+"""Binary logistic regression in the two forms that cross-fitting needs."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from .device import Array
+
+
+def fit_logistic_folds(
+    X: Array, positive: np.ndarray, weights: np.ndarray, prior_variance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit one L2-penalised model for each row of `weights`; return coefficients and intercepts.
+
+    The models are solved together, so that each step reads `X` once for all of them.
+    """
+    n_models, n_features = len(weights), X.shape[1]
+    n_rows = weights.sum() / n_models
+    shares, penalty = weights / n_rows, 1 / (prior_variance * n_rows)
+    sign = np.where(positive, -1.0, 1.0)
+    signed_shares = shares * sign
+    mean = shares.mean(axis=0) @ X  # centring inside the products keeps sparse rows sparse
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        coef, level = flat[n_models:].reshape(n_models, n_features), flat[:n_models]
+        errors = coef @ X.T
+        errors += (level - coef @ mean)[:, None]
+        errors *= sign
+        odds = np.exp(errors.clip(max=700, out=errors), out=errors)
+        total = 1 + odds
+        odds /= total
+        odds *= signed_shares
+        loss = np.vdot(shares, np.log(total, out=total)) + penalty / 2 * np.vdot(coef, coef)
+        by_level = odds.sum(axis=1)
+        by_coef = odds @ X - np.outer(by_level, mean) + penalty * coef
+        return loss, np.concatenate([by_level, by_coef.ravel()])
+
+    start = np.zeros(n_models * (n_features + 1))
+    # Digits beyond the sampling error of the gradient buy nothing.
+    options = {"gtol": 0.02 / np.sqrt(n_rows), "maxiter": 200}
+    flat = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
+    coef = flat[n_models:].reshape(n_models, n_features)
+    return coef, flat[:n_models] - coef @ mean
+
+
+def platt_scaling(
+    scores: np.ndarray, positive: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """Return the slope and intercept that turn scores, not all equal, into log-odds.
+
+    Platt's softened labels keep the slope finite when the scores separate the classes.
+    """
+    softening = 1 / (2 + min(positive.sum(), (~positive).sum()))
+    labels = np.where(positive, 1 - softening, softening)
+    design = np.stack([scores, np.ones_like(scores)])
+    line = np.zeros(2)
+    for _ in range(50):  # Newton's method, whose steps from zero fall short rather than overshoot
+        fitted = expit(line @ design)
+        curvature = (design * (weights * fitted * (1 - fitted))) @ design.T
+        gradient = design @ (weights * (labels - fitted))
+        step = np.linalg.solve(curvature, gradient)
+        line += step
+        if step @ gradient < 1e-5 * weights.sum():
+            break
+    return float(line[0]), float(line[1])

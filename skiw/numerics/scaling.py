@@ -1,0 +1,83 @@
+"""Put columns of any scale on an equal footing, and order rows by their content."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from .blocks import map_blocks, sum_blocks
+from .device import CPU, Array, Device, device_of
+from .moments import mean_and_variance
+
+
+@dataclass(frozen=True)
+class ColumnScaling:
+    """The map ``(x - mean) * factor``, in float64. Sparse rows are not centred."""
+
+    mean: np.ndarray
+    factor: np.ndarray
+    #: Each column's variance once it is scaled.
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, X: Array, device: Device = CPU) -> Self:
+        """Divide each column by its variance over its mean absolute deviation; drop constant ones.
+
+        That is about the standard deviation for a measurement. For the presence of a word it is
+        1/2 however rare the word is, where the standard deviation would blow the rare ones up.
+        """
+        mean, variance = mean_and_variance(X, device=device)
+        if sparse.issparse(X):
+            variance = np.where(variance > 1e-11 * mean**2, variance, 0)  # the rest is rounding
+            centres = mean[X.indices]
+            excess = np.bincount(X.indices, np.abs(X.data - centres) - np.abs(centres), len(mean))
+            deviation = np.abs(mean) + excess / X.shape[0]
+        else:
+            centre, xp = device.put(mean), device.xp
+            deviation = sum_blocks(
+                lambda block: xp.sum(xp.abs(block - centre), axis=0), X, device=device
+            )
+            deviation /= X.shape[0]
+        factor = np.divide(deviation, variance, out=np.zeros_like(mean), where=variance > 0)
+        return cls(mean, factor, variance * factor**2)
+
+    def __call__(self, X: Array) -> Array:
+        if sparse.issparse(X):
+            return sparse.csr_array((X.data * self.factor[X.indices], X.indices, X.indptr), X.shape)
+        device = device_of(X)
+        scaled = X - device.put(self.mean)
+        scaled *= device.put(self.factor)
+        return scaled
+
+
+@dataclass(frozen=True)
+class RowKeys:
+    """One number for each row: its position along a random direction, in standard deviations.
+
+    Folds and samples that are drawn by the rank of this key do not depend on the rows' order,
+    container or units, and they can tell copies of a row.
+    """
+
+    mean: np.ndarray
+    direction: np.ndarray
+
+    @classmethod
+    def draw(cls, scaling: ColumnScaling, rng: np.random.Generator) -> Self:
+        """Draw the direction among the scaled columns."""
+        varies = scaling.variance > 0
+        direction = np.zeros_like(scaling.factor)
+        direction[varies] = rng.standard_normal(varies.sum()) / np.sqrt(scaling.variance.sum())
+        return cls(scaling.mean, direction * scaling.factor)
+
+    def __call__(self, X: Array, device: Device = CPU) -> np.ndarray:
+        if sparse.issparse(X):
+            return X @ self.direction - self.mean @ self.direction
+        mean, direction = device.put(self.mean), device.put(self.direction)
+        return np.asarray(map_blocks(lambda block: (block - mean) @ direction, X, device=device))
+
+
+def evenly_spaced(ordered: np.ndarray, size: int) -> np.ndarray:
+    """Return at most `size` entries, one from the middle of each equal stretch."""
+    size = min(size, len(ordered))
+    return ordered[(2 * np.arange(size) + 1) * len(ordered) // (2 * size)]
