@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.devices import cuda, small_blocks  # noqa: F401
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -89,7 +89,10 @@ def join_rows(first: Rows, second: Rows, names: tuple[str, str]) -> Rows:
     """Put the rows of ``first`` on top of those of ``second``, in the richer container."""
     first, second = to_host(first), to_host(second)
     if is_text(first) != is_text(second):
-        raise ValueError(f"One of {names[0]} and {names[1]} is raw text and the other is not.")
+        if not _is_text_pairs(first) and not _is_text_pairs(second):
+            raise ValueError(f"One of {names[0]} and {names[1]} is raw text and the other is not.")
+        # A language model reads single sentences beside pairs.
+        return [row if isinstance(row, str) else tuple(row) for row in (*first, *second)]
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return [*first, *second]
     first, second = (_list_as_array(X) for X in (first, second))
@@ -107,6 +110,11 @@ def join_rows(first: Rows, second: Rows, names: tuple[str, str]) -> Rows:
         if is_from("torch.utils.data", template, "Dataset"):
             return sys.modules["torch.utils.data"].ConcatDataset(parts)
     return np.concatenate([X if is_dask_array(X) else np.asarray(X) for X in parts])
+
+
+def _is_text_pairs(X: Rows) -> bool:
+    row = X[0] if isinstance(X, list | tuple | np.ndarray) else ()
+    return np.shape(row) == (2,) and all(isinstance(cell, str) for cell in row)
 
 
 def _list_as_array(X: Rows) -> Rows:

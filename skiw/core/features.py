@@ -25,17 +25,21 @@ def default_preprocessor(X: Rows) -> Any:
     """
     if is_text(X):
         return TfidfVectorizer(sublinear_tf=True, max_features=_MAX_WORDS)
-    imputer = SimpleImputer(add_indicator=True, keep_empty_features=True)
+    numbers = make_pipeline(
+        FunctionTransformer(flatten_rows, feature_names_out="one-to-one"),
+        SimpleImputer(add_indicator=True, keep_empty_features=True),
+    )
     if not is_frame(X):
-        return make_pipeline(FunctionTransformer(flatten_rows), imputer)
-    is_number = [_is_numeric(dtype) for dtype in X.dtypes]
-    encoder = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MAX_CATEGORIES)
+        return numbers
+    categories = make_pipeline(
+        FunctionTransformer(spell_cells, feature_names_out="one-to-one"),
+        OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MAX_CATEGORIES),
+    )
+    is_number = np.array([_is_numeric(dtype) for dtype in X.dtypes])
     return make_column_transformer(
-        (make_pipeline(FunctionTransformer(flatten_rows), imputer), np.flatnonzero(is_number)),
-        (
-            make_pipeline(FunctionTransformer(spell_cells), encoder),
-            np.flatnonzero(np.logical_not(is_number)),
-        ),
+        (numbers, np.flatnonzero(is_number)),
+        (categories, np.flatnonzero(~is_number)),
+        verbose_feature_names_out=False,
     )
 
 

@@ -22,6 +22,8 @@ def as_values(values: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     array = np.asarray(values)
+    if array.dtype.kind == "T":
+        return array.astype(object)
     # NumPy turns ["a", nan] and [1, "a"] into strings, and [True, nan] into floats.
     if isinstance(values, list | tuple) and array.dtype.kind in "USf":
         return np.array(values, dtype=object)

@@ -93,12 +93,10 @@ def fit_step(
         passed_on = weights_to_pass_on(step, rows.labelled, earlier)
         return replace(rows, weighter_weights=step.sample_weight_, weights_for_skiw=passed_on), step
 
-    weights = rows.weights_for(step) if last else None
-    if not last and routing_enabled() and rows.user_weights is not None:
-        asked = get_routing_for_object(step).consumes("fit", ["sample_weight"])
-        weights = rows.user_weights if asked and not adapts(step) else None
+    requested = not last and rows.user_weights is not None and _requests_weights(step)
+    weights = rows.weights_for(step) if last else rows.user_weights if requested else None
     # Routing is off, unless the user's own arguments need it, so that weights need no request.
-    with config_context(enable_metadata_routing=routing_enabled() and bool(params or not last)):
+    with config_context(enable_metadata_routing=routing_enabled() and bool(params or requested)):
         params = {**params, **weight_params(step, weights)}
         if adapts(step):
             output = _call_fit(step, method, rows.X, rows.y, rows.sample_domain, params)
@@ -126,6 +124,12 @@ def _call_fit(step: Any, method: str, X: Rows, y: Any, domain: Any, params: dict
         return call_with_domain(step, method, X, y, sample_domain=domain, **params)
     call_with_domain(step, "fit", X, y, sample_domain=domain, **params)
     return call_with_domain(step, "transform", X, sample_domain=domain)
+
+
+def _requests_weights(step: Any) -> bool:
+    if not routing_enabled() or adapts(step):
+        return False
+    return bool(get_routing_for_object(step).consumes("fit", ["sample_weight"]))
 
 
 def _is_supervised(step: Any) -> bool:

@@ -10,12 +10,13 @@ from sklearn.metrics import get_scorer
 
 from skiw.core.base import DomainEstimator
 from skiw.core.containers import join_rows
-from skiw.core.domain_classifier import held_out_log_odds
+from skiw.core.domain_classifier import fit_domain_classifier
 from skiw.core.features import default_preprocessor
 from skiw.core.random import make_rng, seeded_clone
 from skiw.core.routing import call_with_domain
 from skiw.core.sklearn_private import num_rows
 from skiw.core.types import Floats, Mask, Matrix, Rows, Seed
+from skiw.core.validation import as_matrix
 from skiw.model_selection.scorer import (
     DomainScorer,
     HeldOut,
@@ -147,7 +148,7 @@ class DeepEmbeddedScorer(LabelFreeScorer):
             None,
             rng,
         )
-        log_ratio = held_out_log_odds(features, is_target, rng=rng)[~is_target]
+        log_ratio = fit_domain_classifier(as_matrix(features), is_target, rng)[1][~is_target]
 
         predicted = _AsSource(estimator, held_out.sample_domain).predict(held_out.X)
         y = held_out.y.reshape(predicted.shape)

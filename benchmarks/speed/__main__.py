@@ -1,0 +1,145 @@
+"""Time skiw beside its peers, through each interface, and up to a million rows.
+
+    python -m benchmarks.speed --adapt-python path/to/the/python/that/has/adapt
+
+Every figure is the best of a few repeats, in a process of its own, after a warm-up.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tabulate import tabulate
+
+from benchmarks.speed import interfaces
+from benchmarks.speed.case import Case
+from benchmarks.speed.measure import all_cases
+
+PARTS = ("peers", "scale", "interfaces")
+
+
+class Worker:
+    """A process that measures on request, started when it is first needed."""
+
+    def __init__(self, python: str, *libraries: str) -> None:
+        self.command = [python, "-m", "benchmarks.speed.measure", *libraries]
+        self.process = None
+
+    def measure(self, case: Case, runner: str, size: int, limit: int) -> dict:
+        self.process = self.process or subprocess.Popen(
+            self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+        )
+        print(json.dumps([case.name, runner, size, limit]), file=self.process.stdin)
+        reply = json.loads(self.process.stdout.readline())
+        print(case.name, runner, size, reply, file=sys.stderr)
+        return reply
+
+
+def beside_peers(cases: list[Case], adapt_python: str | None, limit: int) -> list[list]:
+    own = Worker(sys.executable, "skiw.pipeline", "skada", "skorch", "torch._dynamo")
+    adapt = adapt_python and Worker(adapt_python, "adapt")
+    rows = []
+    for case in cases:
+        for size in case.sizes:
+            ours = own.measure(case, "skiw", size, 10 * limit)
+            peers = {
+                name: (adapt if name.startswith("ADAPT") else own).measure(case, name, size, limit)
+                for name in case.peers
+                if adapt or not name.startswith("ADAPT")
+            }
+            name = min(peers, key=lambda name: peers[name].get("seconds", 1e9), default="")
+            peer = peers.get(name, {})
+            both = "seconds" in ours and "seconds" in peer
+            rows.append(
+                [
+                    case.name,
+                    f"{size:,}",
+                    _seconds(ours),
+                    name,
+                    _seconds(peer),
+                    f"{peer['seconds'] / ours['seconds']:.1f}" if both else "",
+                    f"{_figure(ours, 'peak_gb', '.1f')} / {_figure(peer, 'peak_gb', '.1f')}",
+                    f"{case.quality_name}: {_figure(ours, 'quality')} / {_figure(peer, 'quality')}",
+                ]
+            )
+    return rows
+
+
+def at_scale(cases: list[Case], limit: int) -> dict[str, dict[int, dict]]:
+    # Nothing is loaded ahead, so that the peak is that of a user's own process.
+    own = Worker(sys.executable)
+    return {
+        case.name: {size: own.measure(case, "skiw", size, 10 * limit) for size in case.scale}
+        for case in cases
+        if case.scale
+    }
+
+
+def plot_scale(results: dict[str, dict[int, dict]], path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    _, ax = plt.subplots(figsize=(8.5, 4.5), layout="constrained")
+    for name, by_size in results.items():
+        points = [(size, run["seconds"]) for size, run in by_size.items() if "seconds" in run]
+        if len(points) > 1 and points[-1][0] >= 1_000_000:
+            ax.loglog(*zip(*points, strict=True), marker="o", label=name)
+    ax.loglog([1e5, 1e6], [6, 60], ":", color="black", label="linear, to one minute")
+    ax.set(xlabel="Rows", ylabel="Seconds")
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
+    plt.savefig(path, dpi=90)
+
+
+def show(rows: list[list], *headers: str) -> None:
+    print(tabulate(rows, headers, tablefmt="github", disable_numparse=True), end="\n\n", flush=True)
+
+
+def _figure(run: dict, key: str, spec: str = ".3g") -> str:
+    return format(run[key], spec) if key in run else "-"
+
+
+def _seconds(run: dict) -> str:
+    return run.get("error") or _figure(run, "seconds")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", default="", help="a regular expression for the names to run")
+    parser.add_argument("--adapt-python", help="without it, ADAPT is left out")
+    parser.add_argument("--limit", type=int, default=30, help="seconds that a peer may take")
+    parser.add_argument("--plot", type=Path, help="where to save the scaling plot")
+    args = parser.parse_args()
+    cases = [case for name, case in all_cases().items() if re.search(args.only, name)]
+
+    if "peers" in args.parts:
+        show(
+            beside_peers(cases, args.adapt_python, args.limit),
+            *("Work", "Rows", "skiw, s", "Fastest peer", "Peer, s", "Times as fast"),
+            *("Peak GB, skiw / peer", "Quality, skiw / peer"),
+        )
+    if "scale" in args.parts:
+        results = at_scale(cases, args.limit)
+        rows = [
+            [
+                name,
+                f"{size:,}",
+                _seconds(run),
+                _figure(run, "peak_gb", ".1f"),
+                _figure(run, "quality"),
+            ]
+            for name, by_size in results.items()
+            for size, run in by_size.items()
+        ]
+        show(rows, "Work", "Rows", "Seconds", "Peak GB", "Quality")
+        if args.plot:
+            plot_scale(results, args.plot)
+    if "interfaces" in args.parts:
+        show(interfaces.time_estimators(args.only), *interfaces.HEADERS)
+        print(f"import skiw, with every shallow method: {interfaces.import_seconds():.3f} s")
+
+
+if __name__ == "__main__":
+    main()

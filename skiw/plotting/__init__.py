@@ -1,0 +1,15 @@
+"""Displays, in scikit-learn's manner. They need matplotlib, from the ``plot`` extra."""
+
+from skiw.plotting.comparison import ComparisonDisplay
+from skiw.plotting.domains import AlignmentDisplay, FeatureShiftDisplay
+from skiw.plotting.training import TrainingCurveDisplay
+from skiw.plotting.weights import FidelityDisplay, WeightDisplay
+
+__all__ = [
+    "AlignmentDisplay",
+    "ComparisonDisplay",
+    "FeatureShiftDisplay",
+    "FidelityDisplay",
+    "TrainingCurveDisplay",
+    "WeightDisplay",
+]
