@@ -22,8 +22,8 @@ _STRIPES_PER_FOLD = 20
 _MANY_COPIES = 10
 # The variance of the log-odds that the default model expects before it sees the data.
 _PRIOR_VARIANCE = 10.0
-# The squared separation that held-out scores often reach by chance; folds share training rows.
-_CHANCE_LEVEL = 4.0
+# The squared separation that held-out scores reach by chance: above 1, as folds share training rows.
+_CHANCE_LEVEL = 2.0
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,16 @@ from .device import CPU, Array, Device, device_of
 from .moments import mean_and_variance
 
 
+def column_moments(
+    X: Array, weights: np.ndarray | None = None, device: Device = CPU
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and variance, which is exactly 0 for a constant column."""
+    mean, variance = mean_and_variance(X, weights, device)
+    if sparse.issparse(X):
+        variance = np.where(variance > 1e-11 * mean**2, variance, 0)  # the rest is rounding
+    return mean, variance
+
+
 @dataclass(frozen=True)
 class ColumnScaling:
     """The map ``(x - mean) * factor``, in float64. Sparse rows are not centred."""
@@ -27,9 +37,8 @@ class ColumnScaling:
         That is about the standard deviation for a measurement. For the presence of a word it is
         1/2 however rare the word is, where the standard deviation would blow the rare ones up.
         """
-        mean, variance = mean_and_variance(X, device=device)
+        mean, variance = column_moments(X, device=device)
         if sparse.issparse(X):
-            variance = np.where(variance > 1e-11 * mean**2, variance, 0)  # the rest is rounding
             centres = mean[X.indices]
             excess = np.bincount(X.indices, np.abs(X.data - centres) - np.abs(centres), len(mean))
             deviation = np.abs(mean) + excess / X.shape[0]

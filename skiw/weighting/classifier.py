@@ -8,9 +8,10 @@ from skiw.core.domain_classifier import accepts_nan, fit_domain_classifier
 from skiw.core.random import make_rng
 from skiw.core.sklearn_private import HasMethods, Interval
 from skiw.core.types import Floats, Matrix, Seed
-from skiw.weighting.ratio import RatioWeighter
+from skiw.weighting.ratio import RatioWeighter, ratio_docstring
 
 
+@ratio_docstring
 class ClassifierWeighter(RatioWeighter):
     """Weigh each source row by the odds that a classifier gives it of being a target row.
 
@@ -27,7 +28,7 @@ class ClassifierWeighter(RatioWeighter):
         Any classifier with ``decision_function`` or ``predict_proba``. NaN is allowed if it
         takes NaN. None is a regularised logistic regression on scaled columns, which sees a shift
         of the means but not one of the spread.
-    cv : int, default=5
+    n_folds : int, default=5
         The number of folds.
     {ratio_parameters}
 
@@ -60,19 +61,19 @@ class ClassifierWeighter(RatioWeighter):
             HasMethods(["fit", "predict_proba"]),
             None,
         ],
-        "cv": [Interval(Integral, 2, None, closed="left")],
+        "n_folds": [Interval(Integral, 2, None, closed="left")],
     }
 
     def __init__(
         self,
         estimator: Any = None,
         *,
-        cv: int = 5,
+        n_folds: int = 5,
         min_effective_size: str | float = "auto",
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
-        self.cv = cv
+        self.n_folds = n_folds
         self.min_effective_size = min_effective_size
         self.random_state = random_state
 
@@ -83,7 +84,7 @@ class ClassifierWeighter(RatioWeighter):
             is_target,
             make_rng(self.random_state),
             self.estimator,
-            self.cv,
+            self.n_folds,
         )
         return log_odds[~is_target], log_odds[is_target]
 

@@ -12,15 +12,16 @@ from skiw.core.types import Floats, Matrix
 from skiw.core.weighter import BaseWeighter
 from skiw.exceptions import PoorOverlapWarning
 from skiw.numerics.weights import Tempering, default_effective_size, temper
+from skiw.weighting.docstrings import INPUT_ATTRIBUTES, with_entries
 
-_SHARED_PARAMETERS = """min_effective_size : "auto", int or float, default="auto"
+_PARAMETERS = """min_effective_size : "auto", int or float, default="auto"
         The effective number of source rows to keep. Weights that would leave fewer are tempered,
         with a :class:`~skiw.exceptions.PoorOverlapWarning`. A float is a share of the source,
         "auto" is ``n_source ** (2 / 3)``, and 0 turns tempering and the warning off.
     random_state : int, RandomState instance or None, default=None
         Seeds the choice of rows, which does not depend on their order."""
 
-_SHARED_ATTRIBUTES = """sample_weight_ : ndarray of shape (n_samples,)
+_ATTRIBUTES = f"""sample_weight_ : ndarray of shape (n_samples,)
         The weight of each row given to ``fit``, times the user's: mean 1 over the source, 1 for a
         labelled target row and 0 for any other.
     effective_sample_size_ : float
@@ -29,17 +30,15 @@ _SHARED_ATTRIBUTES = """sample_weight_ : ndarray of shape (n_samples,)
         The number of rows that ``min_effective_size`` asked for.
     tempering_ : float
         The power to which the ratio was raised; 1 if it was not tempered.
-    n_features_in_ : int
-        The number of features seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if ``X`` had any."""
+    {INPUT_ATTRIBUTES}"""
+
+ratio_docstring = with_entries(ratio_parameters=_PARAMETERS, ratio_attributes=_ATTRIBUTES)
 
 
 class RatioWeighter(BaseWeighter):
     """Turns an estimated log density ratio into tempered weights of mean 1 over the source.
 
-    A subclass fills in ``_fit_log_ratio`` and ``_log_ratio``. Its docstring may hold the lines
-    ``{ratio_parameters}`` and ``{ratio_attributes}``.
+    A subclass fills in ``_fit_log_ratio`` and ``_log_ratio``.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -51,12 +50,6 @@ class RatioWeighter(BaseWeighter):
         "random_state": ["random_state"],
     }
     min_effective_size: str | float
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__doc__:
-            cls.__doc__ = cls.__doc__.replace("{ratio_parameters}", _SHARED_PARAMETERS)
-            cls.__doc__ = cls.__doc__.replace("{ratio_attributes}", _SHARED_ATTRIBUTES)
 
     def _fit_log_ratio(self, data: FitData) -> tuple[Floats, Floats]:
         """Fit on two domains; return the log ratio on the source and on a sample of the target."""
