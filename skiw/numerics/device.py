@@ -90,6 +90,11 @@ def resolve_device(device: str, work: float, rows: Array = None) -> Device:
     return gpu or CPU
 
 
+def device_after_fit(device: str, work: float, rows: Array = None) -> Device:
+    """Like `resolve_device`, but a model fitted with ``"cuda"`` also runs where there is none."""
+    return CPU if device == "cuda" and find_gpu() is None else resolve_device(device, work, rows)
+
+
 def find_gpu() -> Device | None:
     """Return CuPy's current device, if there is one."""
     if not _cupy_works():

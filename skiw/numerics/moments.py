@@ -1,4 +1,4 @@
-"""Weighted means, variances and covariances, accumulated in float64 over blocks of rows."""
+"""Weighted means and variances, accumulated in float64 over blocks of rows."""
 
 import numpy as np
 from scipy import sparse
@@ -45,18 +45,3 @@ def centred(block: Array, mean: Array) -> Array:
     if block.dtype != mean.dtype:  # what float32 cannot hold of a large mean
         result -= xp.astype(mean - coarse, block.dtype)
     return result
-
-
-def covariance(
-    X: Array, mean: np.ndarray, weights: np.ndarray | None = None, device: Device = CPU
-) -> np.ndarray:
-    """Return the weighted covariance about `mean`. The divisor is the total weight."""
-    mean_there = device.put(mean)
-
-    def scatter(block: Array, roots: Array) -> Array:
-        rows = centred(block, mean_there)
-        rows *= roots[:, None]
-        return rows.T @ rows
-
-    roots = np.sqrt(shares(weights, X.shape[0])).astype(X.dtype)
-    return sum_blocks(scatter, X, roots, width=X.shape[1], device=device)

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from skiw.numerics.blocks import map_blocks, row_slices, sum_blocks, take_rows
 from skiw.numerics.device import dense, device_of, is_dask, to_host
-from skiw.numerics.moments import covariance, mean_and_variance
+from skiw.numerics.moments import centred, mean_and_variance
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -54,7 +54,6 @@ def test_moments(container):
     mean, variance = mean_and_variance(container(X), weights)
     assert_allclose(mean, np.average(X, axis=0, weights=weights))
     assert_allclose(variance, np.diag(expected))
-    assert_allclose(covariance(container(X), mean, weights), expected)
 
 
 def test_moments_of_offset_float32_on_a_device(cuda):
@@ -62,4 +61,4 @@ def test_moments_of_offset_float32_on_a_device(cuda):
     expected = np.cov(far.astype(np.float64).T, bias=True)
     mean, variance = mean_and_variance(far, device=cuda)
     assert_allclose(variance, np.diag(expected))
-    assert_allclose(covariance(far, mean, device=cuda), expected, atol=1e-6)
+    assert_allclose(to_host(centred(cuda.put(far), cuda.put(mean))), far - mean, atol=1e-6)

@@ -1,0 +1,163 @@
+"""The covariance of rows, or of features made from them, formed only where it is small."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .blocks import sum_blocks, take_rows
+from .device import CPU, Array, Device, dense, device_of, is_dask, to_host
+from .eigen import Operator, leading_eigenpairs
+from .moments import centred, shares
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """A weighted covariance whose divisor is the total weight. Its arrays are host float64."""
+
+    mean: np.ndarray
+    trace: float
+    #: The centred features, summed with each column of the `contrasts` as coefficients.
+    contrasts: np.ndarray
+    #: `None` if the matrix was not formed.
+    matrix: np.ndarray | None
+    times: Operator
+    #: The share of the trace below which an eigenvalue is rounding noise.
+    resolution: float
+    device: Device
+
+    def eigenpairs(
+        self, n_pairs: int, times: Operator | None = None, **options: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the leading eigenpairs above rounding noise, or those of a derived operator."""
+        options = {"tol": max(1e-6, 100 * self.resolution)} | options
+        floor, size = self.resolution * self.trace, len(self.mean)
+        return leading_eigenpairs(
+            times or self.times, size, n_pairs, floor=floor, device=self.device, **options
+        )
+
+    def in_basis(self, basis: np.ndarray) -> Self:
+        """Return the covariance of ``features @ basis``. This one must be formed."""
+        matrix = basis.T @ self.matrix @ basis
+        return replace(
+            self,
+            mean=self.mean @ basis,
+            trace=float(np.trace(matrix)),
+            contrasts=basis.T @ self.contrasts,
+            matrix=matrix,
+            times=self.device.put(matrix).__matmul__,
+        )
+
+
+def is_narrow(X: Array) -> bool:
+    """Tell whether forming the covariance of `X` is cheaper than multiplying by it in steps."""
+    n_rows, n_columns = X.shape
+    return n_columns <= 256 or n_columns <= min(n_rows // 2, 1024)
+
+
+def covariance_of(
+    X: Array,
+    weights: np.ndarray | None = None,
+    *,
+    contrasts: np.ndarray | None = None,
+    features: Callable[[Array], Array] | None = None,
+    formed: bool | None = None,
+    device: Device = CPU,
+) -> Covariance:
+    """Measure the rows of `X`, or ``features(block)`` for each block of them, in one pass.
+
+    Rows are accumulated in float64, and features in their own precision. Unless the matrix is
+    `formed`, each product with it is a further pass. Sparse rows are never made dense.
+    """
+    formed = is_narrow(X) if formed is None else formed
+    share = shares(weights, X.shape[0])
+    contrasts = np.empty((len(share), 0)) if contrasts is None else contrasts
+    loadings = np.column_stack([share, contrasts])
+    if features is None and sparse.issparse(X):
+        origin, dtype = np.zeros(X.shape[1]), np.dtype(np.float64)
+        first, second = _sparse_sums(X.astype(dtype, copy=False), loadings, formed)
+    else:
+        if not (formed or is_dask(X)) and X.shape[0] * X.shape[1] * 32 < device.free_bytes():
+            X = device.put(X)  # for the passes to come
+        # Measuring from one of the rows keeps a large offset from cancelling the digits.
+        row = take_rows(X, share.argmax(keepdims=True))
+        origin = row[0].astype(float) if features is None else to_host(features(device.put(row)))[0]
+        first, second = _dense_sums(X, loadings, formed, features, origin, device)
+        dtype = row.dtype if features is None else origin.dtype
+    shift, single = first[:, 0], dtype == np.float32
+    mean, differences = origin + shift, first[:, 1:] - np.outer(shift, contrasts.sum(axis=0))
+    if formed:
+        matrix = second - np.outer(shift, shift)
+        trace, times = np.trace(matrix), device.put(matrix).__matmul__
+        resolution = 1e-13 if not single else 1e-11 if features is None else 1e-7
+    else:
+        matrix, trace = None, (second - shift**2).sum()
+        single = X.dtype == np.float32 if sparse.issparse(X) and features is None else single
+        times = _products(X, share, mean, trace, features, single, device)
+        resolution = 1e-6 if single else 1e-13
+    return Covariance(mean, max(float(trace), 0), differences, matrix, times, resolution, device)
+
+
+def _sparse_sums(X: Array, loadings: np.ndarray, formed: bool) -> tuple[np.ndarray, np.ndarray]:
+    share = loadings[:, 0]
+    second = dense(X.T @ (sparse.diags_array(share) @ X)) if formed else X.power(2).T @ share
+    return X.T @ loadings, second
+
+
+def _dense_sums(
+    X: Array,
+    loadings: np.ndarray,
+    formed: bool,
+    features: Callable[[Array], Array] | None,
+    origin: np.ndarray,
+    device: Device,
+) -> tuple[np.ndarray, np.ndarray]:
+    xp, origin_there = device.xp, device.put(origin)
+
+    def sums(block: Array, loadings: Array) -> tuple[Array, Array]:
+        offsets = (block if features is None else features(block)) - origin_there
+        first = offsets.T @ loadings
+        if formed:
+            offsets *= xp.sqrt(loadings[:, :1])
+            return first, offsets.T @ offsets
+        offsets *= offsets
+        return first, loadings[:, 0] @ offsets
+
+    # A formed matrix is added up once a block, so its blocks are made longer.
+    width = len(origin) // 4 if formed else 2 * len(origin)
+    return sum_blocks(sums, X, loadings.astype(origin.dtype), width=width, device=device)
+
+
+def _products(
+    X: Array,
+    share: np.ndarray,
+    mean: np.ndarray,
+    trace: float,
+    features: Callable[[Array], Array] | None,
+    single: bool,
+    device: Device,
+) -> Operator:
+    """Return the product with the covariance, taking both factors from one visit to a block."""
+    dtype = np.float32 if single else np.float64
+    share, mean_there = share.astype(dtype)[:, None], device.put(mean)
+    # The mean is taken off the thin products, unless it is so large that this would lose digits.
+    is_far = mean @ mean > 100 * trace and not (sparse.issparse(X) and features is None)
+    remainder = device.put(np.zeros_like(mean) if is_far else mean, dtype)
+
+    def times(V: Array) -> Array:
+        V = device.put(V, dtype)
+        offset = remainder @ V
+
+        def term(block: Array, share: Array) -> Array:
+            block = block if features is None else features(block)
+            block = centred(block, mean_there) if is_far else block
+            scores = (block @ V - offset) * share
+            return block.T @ scores - remainder[:, None] * device.xp.sum(scores, axis=0)
+
+        if features is None and not is_far and not is_dask(X) and device_of(X) == device:
+            return device.put(term(X, device.put(share)), np.float64)
+        return device.put(sum_blocks(term, X, share, width=len(mean), device=device))
+
+    return times
