@@ -26,7 +26,7 @@ from skiw.deep.checkpoints import open_checkpoint
 from skiw.deep.devices import choose_device, device_for_prediction
 from skiw.deep.encoders import MLP, LeNet, adopt
 from skiw.deep.engine import Engine
-from skiw.deep.inputs import check_inputs, input_kind
+from skiw.deep.inputs import check_inputs, input_kind, is_bag_of_words
 from skiw.deep.network import CrossEntropy, SquaredError
 from skiw.deep.parameters import network_estimator
 from skiw.deep.processes import Processes
@@ -89,7 +89,7 @@ class NetworkEstimator(DomainEstimator):
         raise NotImplementedError
 
     def _default_encoder(self, X: Matrix) -> nn.Module:
-        return LeNet() if X.ndim == 4 else MLP()
+        return LeNet() if X.ndim == 4 else MLP(dropout=0.5 if is_bag_of_words(X) else 0.0)
 
     def _encoder_is_pretrained(self, data: FitData) -> bool:
         """Tell whether the encoder expects its inputs just as the user gives them."""

@@ -17,6 +17,8 @@ def input_kind(encoder: nn.Module | None, X: Any) -> InputKind:
     """Take the encoder's ``input_kind``; without one, integers for an Embedding are token ids."""
     if hasattr(encoder, "input_kind"):
         return encoder.input_kind  # type: ignore[return-value, union-attr]
+    if X.dtype == object:
+        return "text"
     are_ids = _embeds(encoder) and not sparse.issparse(X) and X.ndim == 2 and X.dtype.kind in "iu"
     return "tokens" if are_ids else "features"
 
@@ -54,14 +56,32 @@ def _are_token_ids(X: Any) -> bool:
 
 
 def check_texts(X: Any) -> np.ndarray:
-    """Return an array of strings, or of pairs of strings."""
-    texts = np.array(X, dtype=object)
-    if texts.ndim == 2 and texts.shape[1] == 1:
-        texts = texts[:, 0]
-    is_shaped = texts.ndim > 0 and len(texts) > 0 and texts.shape[1:] in ((), (2,))
-    if not (is_shaped and all(isinstance(text, str) for text in texts.flat)):
+    """Return a flat array whose items are strings, or tuples of two strings."""
+    table = np.array(X, dtype=object)
+    items = table.reshape(-1) if table.shape[1:] == (1,) else np.atleast_1d(table)
+    texts = np.fromiter(
+        (tuple(item) if isinstance(item, list | np.ndarray) else item for item in items), object
+    )
+    if table.ndim == 0 or len(texts) == 0 or not all(map(_is_text_or_pair, texts)):
         raise ValueError(
             "The encoder reads raw text, so X must hold one string a row, or one pair of strings "
             "a row, with none missing."
         )
     return texts
+
+
+def _is_text_or_pair(item: Any) -> bool:
+    parts = item if isinstance(item, tuple) and len(item) == 2 else [item]
+    return all(isinstance(part, str) for part in parts)
+
+
+def is_bag_of_words(X: Any) -> bool:
+    """Tell whether X is very wide and nearly all zero, whether it is stored dense or sparse.
+
+    Nearly every such row has words of its own, so a network learns the rows by heart within a few
+    passes. It needs dropout and short training, where other data needs long training.
+    """
+    if X.ndim != 2 or X.shape[1] < 1000:
+        return False
+    sample = X[:: -(-X.shape[0] // 256)]
+    return (sample != 0).sum() < 0.1 * sample.shape[0] * sample.shape[1]

@@ -142,19 +142,19 @@ class _IWFit(NetworkTransformer):
             raise ValueError(f"clip must be (low, high) with 0 <= low <= high, got {self.clip!r}.")
         network = IWFitNetwork(*self._new_parts(run))
         frozen = self._frozen_parts(network)
-        target = run.stream(data.target & data.labelled, usual_batch_size=32)
+        rows = data.target & data.labelled
         self.sample_weight_ = np.zeros(data.n_rows)
         if not self._can_adapt(data):
-            used = run.train_supervised(network, "target", target).positions
+            used = run.pretrain(network, "target", run.stream(rows), self.max_epochs).positions
             self.sample_weight_[used] = data.sample_weight[used]
             return network
 
         if self._pretrains(data) and self.pretrain_epochs:
             source = run.stream(data.source & data.labelled)
-            run.train_supervised(network, "source", source, given_epochs=self.pretrain_epochs)
+            run.pretrain(network, "source", source, self.pretrain_epochs)
 
-        target, validation = run.hold_out(target, network.task_loss)
-        epochs = run.epochs(target)
+        target, validation = run.hold_out(run.stream(rows, usual_batch_size=32), network.task_loss)
+        epochs = run.epochs(target, 5, 60) if run.is_bag_of_words else run.epochs(target)
         burn_in = epochs // 5 if isinstance(self.burn_in, str) else self.burn_in
         weights = InstanceWeights(len(target), self.weighting, self.epsilon, burn_in, self.clip)
         network.instance_weights = weights
@@ -163,7 +163,8 @@ class _IWFit(NetworkTransformer):
             {"target": target},
             [Phase(network.weighted_loss)],
             epochs=epochs,
-            lr=run.lr(),
+            lr=run.lr(5e-4 if run.is_bag_of_words else 1e-3),
+            schedule=run.decay(),
             weight_decay=self.weight_decay,
             frozen=frozen,
             validation=validation,

@@ -14,7 +14,7 @@ max_epochs : int or "auto", default={max_epochs}
 batch_size : int or "auto", default={batch_size}
     Most rows that a step takes from each domain. "auto" grows with very large data.
 lr : float or "auto", default={lr}
-    Learning rate. "auto" is the method's usual rate, or a pre-trained encoder's own.
+    Learning rate. "auto" is the method's usual rate and schedule, or a pre-trained encoder's.
 weight_decay : float, default={weight_decay}
     Decoupled weight decay. Biases and normalisation weights are spared.
 scale_inputs : bool or "auto", default={scale_inputs}

@@ -17,6 +17,7 @@ from skiw.core.data import FitData
 from skiw.core.types import Indices, Mask
 from skiw.deep.batches import Batch, Feeder, Stream
 from skiw.deep.engine import Engine
+from skiw.deep.inputs import is_bag_of_words
 from skiw.deep.network import Network
 from skiw.deep.processes import Processes
 from skiw.deep.rows import Rows
@@ -52,6 +53,7 @@ class Run:
         self.estimator, self.data, self.y, self.rows = estimator, data, y, rows
         self.device, self.seed, self.folder, self.processes = device, seed, folder, processes
         self.rng = np.random.default_rng(seed)
+        self.is_bag_of_words = estimator._input_kind_ == "features" and is_bag_of_words(data.X)
         self.history = History()
         self.engine: Engine | None = None
         self.n_stages = 0
@@ -105,6 +107,28 @@ class Run:
         if isinstance(self.estimator.lr, str):
             return getattr(self.estimator.encoder, "default_lr", usual)
         return float(self.estimator.lr)
+
+    def decay(self) -> Callable[[float], float] | None:
+        """The schedule of ``lr="auto"``, a straight line to zero. A given rate stays constant."""
+        return (lambda progress: 1 - progress) if isinstance(self.estimator.lr, str) else None
+
+    def fitting_epochs(self, leader: Stream, given: int | str | None = None) -> int:
+        """Epochs in which to learn a task from its labels, without learning the rows by heart."""
+        usual, min_steps = (4, 100) if self.is_bag_of_words else (10, 200)
+        return self.epochs(leader, usual, min_steps, given)
+
+    def pretrain(
+        self, network: Network, name: str, stream: Stream, epochs: int | str, **stage_options: Any
+    ) -> Stream:
+        """Run ``train_supervised`` for ``fitting_epochs`` with a decaying rate."""
+        return self.train_supervised(
+            network,
+            name,
+            stream,
+            given_epochs=self.fitting_epochs(stream, epochs),
+            schedule=self.decay(),
+            **stage_options,
+        )
 
     def hold_out(
         self, stream: Stream, loss: Callable[[Batch], torch.Tensor], checks_per_epoch: int = 1

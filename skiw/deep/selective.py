@@ -158,7 +158,7 @@ class SelectiveLearningClassifier(NetworkClassifier):
         target = run.stream(data.target & data.labelled)
         self.sample_weight_, self.thresholds_ = np.zeros(data.n_rows), {}
         if not self._can_adapt(data):
-            used = run.train_supervised(network, "target", target).positions
+            used = run.pretrain(network, "target", target, self.max_epochs).positions
             self.sample_weight_[used] = data.sample_weight[used]
             return network
 

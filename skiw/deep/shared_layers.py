@@ -144,7 +144,8 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
             "tasks",
             {"tasks": stream},
             [Phase(network.loss)],
-            epochs=run.epochs(stream),
+            epochs=run.fitting_epochs(stream),
+            schedule=run.decay(),
             lr=run.lr(),
             weight_decay=self.weight_decay,
             validation=validation,
@@ -212,7 +213,9 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
         network = Network(encoder, nn.Linear(width, len(self.classes_)), CrossEntropy())
         stream = run.stream(data.labelled, y=run.y[:, 1])
         stream, validation = run.hold_out(stream, network.task_loss)
-        train = partial(run.train_supervised, network, stream=stream, validation=validation)
+        train = partial(
+            run.pretrain, network, stream=stream, epochs=self.max_epochs, validation=validation
+        )
         lr = _HEAD_LR if self.lr == "auto" else self.lr
         train("new head", frozen=[network.encoder], lr=lr)
         if fine_tune:

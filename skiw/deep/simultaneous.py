@@ -146,7 +146,7 @@ class SimultaneousTransferClassifier(NetworkClassifier):
         adapts = self._can_adapt(data)
         epochs = self.pretrain_epochs if adapts else self.max_epochs
         source, validation = run.hold_out(source, network.task_loss)
-        run.train_supervised(network, "source", source, given_epochs=epochs, validation=validation)
+        run.pretrain(network, "source", source, epochs, validation=validation)
         self.soft_labels_ = self._mean_by_class(
             run.evaluate(network, network.softened, source), source
         )
@@ -162,7 +162,8 @@ class SimultaneousTransferClassifier(NetworkClassifier):
             "transfer",
             streams,
             [Phase(network.loss)],
-            epochs=run.epochs(source),
+            epochs=run.fitting_epochs(source),
+            schedule=run.decay(),
             lr=run.lr(),
             weight_decay=self.weight_decay,
             validation=validation,
