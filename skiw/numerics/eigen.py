@@ -71,8 +71,13 @@ def tidy(values: np.ndarray, vectors: np.ndarray, floor: float) -> tuple[np.ndar
 
 def fix_signs(columns: np.ndarray) -> np.ndarray:
     """Make each column's largest entry positive."""
+    return columns * largest_signs(columns)
+
+
+def largest_signs(columns: np.ndarray) -> np.ndarray:
+    """Return the sign of each column's largest entry."""
     largest = columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])]
-    return columns * np.where(largest < 0, -1, 1).astype(columns.dtype)
+    return np.where(largest < 0, -1, 1).astype(columns.dtype)
 
 
 def _block_krylov(

@@ -1,0 +1,53 @@
+"""What the methods that keep a number of components have in common."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skiw.core.data import FitData
+from skiw.core.sklearn_private import Interval
+from skiw.core.types import Floats, Mask
+from skiw.exceptions import RankWarning
+from skiw.numerics.device import CPU, Device
+from skiw.numerics.subspaces import Subspace, principal_subspace
+
+COUNT = Interval(Integral, 1, None, closed="left")
+
+
+def settle_count(estimator: Any, available: int, n_rows: int) -> int:
+    """Return the number of components found, and say so if the user asked for more."""
+    name, asked = type(estimator).__name__, estimator.n_components
+    if available == 0:
+        raise ValueError(
+            f"{name} found no direction in which the rows vary (n_samples = {n_rows}). "
+            "Each domain needs at least 2 different rows."
+        )
+    if isinstance(asked, Integral) and available < int(asked):
+        warnings.warn(
+            f"n_components={asked}, but the data supports {available} only, so {name} keeps "
+            f"n_components_ = {available}.",
+            RankWarning,
+            stacklevel=2,
+        )
+    return available
+
+
+def domain_masks(data: FitData) -> tuple[Mask, Mask]:
+    """Return the source and the target rows. A single domain stands for both."""
+    if data.has_both_domains:
+        return data.source, data.target
+    everything = np.ones(data.n_rows, dtype=bool)
+    return everything, everything
+
+
+def subspace_of(data: FitData, rows: Mask, n_components: int, device: Device = CPU) -> Subspace:
+    """Return the weighted principal subspace of some of the rows."""
+    return principal_subspace(data.rows(rows), n_components, data.sample_weight[rows], device)
+
+
+def mean_gap_contrast(data: FitData) -> Floats:
+    """Return e, for which ``e @ X`` is the source's mean minus the target's."""
+    source, target = (data.sample_weight * rows for rows in domain_masks(data))
+    return source / source.sum() - target / target.sum()

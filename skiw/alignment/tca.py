@@ -1,0 +1,269 @@
+"""Transfer component analysis."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from skiw.alignment.components import COUNT, domain_masks, mean_gap_contrast, settle_count
+from skiw.alignment.feature_space import (
+    FeatureSpace,
+    exact_space,
+    linear_space,
+    nystrom_space,
+    primal_space,
+)
+from skiw.core.data import FitData
+from skiw.core.random import make_rng
+from skiw.core.sklearn_private import Interval, StrOptions
+from skiw.core.transformers import SharedTransformer
+from skiw.core.types import Floats, Matrix, Seed
+from skiw.numerics.blocks import take_rows
+from skiw.numerics.device import DEVICES, Array, device_after_fit, resolve_device, to_host
+from skiw.numerics.eigen import Operator, largest_signs
+from skiw.numerics.kernels import KERNEL_NAMES, Kernel, resolve_kernel
+from skiw.numerics.nystrom import count_landmarks, draw_landmarks
+from skiw.numerics.subspaces import project
+
+_DEFAULT_COMPONENTS = 30
+# The most columns for which the linear kernel is handled through their covariance.
+_LINEAR_COLUMNS = 4096
+
+
+class TCATransformer(SharedTransformer):
+    """Transfer component analysis: components of high variance on which the domains' means agree.
+
+    With K the kernel matrix of all rows, H the centring matrix and ``L = e e'`` the matrix of the
+    gap between the two means, W holds the leading solutions of
+    ``K H K w = rho (K L K + mu I) w``, and a row x maps to ``k(x, X) W``.
+
+    No labels are used. Several sources are pooled, and auxiliary rows count towards the variance
+    only. The domains are assumed to have like class proportions: a difference between them is a
+    gap between the means, and is removed. With one domain this is a form of PCA. Dask arrays stay
+    on their workers, unless the exact kernel is used.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The number of components. None keeps 30, or as many as the data supports.
+    kernel : str or callable, default="primal"
+        ``"primal"`` puts X in the place of K, so that x maps to ``(x - mean_) W``. It is exact,
+        and linear in the rows. Otherwise any kernel of
+        :func:`~sklearn.metrics.pairwise.pairwise_kernels`, such as ``"linear"`` or ``"rbf"``.
+    mu : float or "auto", default="auto"
+        The penalty on the size of W: the smaller it is, the more of the gap is removed.
+        ``"auto"`` is the squared gap that sampling noise alone would leave, a sample weight
+        counting as that many rows.
+    gamma : float, default=None
+        The kernel's coefficient. None follows the data: for ``"rbf"``, one over the mean squared
+        distance between rows.
+    kernel_params : dict, default=None
+        The kernel's other parameters, such as ``degree`` and ``coef0``.
+    scaling : {"auto", "unit", "whiten"}, default="auto"
+        ``"auto"`` keeps the components' relative sizes, shrinks any that still carries the gap,
+        and gives them a mean variance of 1, as a regularised model expects. ``"unit"`` gives the
+        columns of W unit length. ``"whiten"`` makes ``W' K H K W`` the identity.
+    n_landmarks : int, "auto" or None, default="auto"
+        The number of rows on which a Nystrom form of the kernel is built. None is the exact
+        kernel. ``"auto"`` is exact up to 10,000 rows, and takes 1,000 landmarks beyond.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where to compute. ``"auto"`` takes a GPU if there is one and the problem is large.
+    random_state : int, RandomState instance or None, default=0
+        Draws the landmarks. Nothing else is random.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features) or (n_components_, len(landmarks_))
+        The transpose of W, on the features if `landmarks_` is None.
+    eigenvalues_ : ndarray of shape (n_components_,)
+        The values rho, descending.
+    landmarks_ : ndarray, sparse matrix or None
+        The rows that the kernel is taken against. None for ``"primal"`` and ``"linear"``.
+    mean_ : ndarray of shape (n_features,)
+        What is subtracted from a row: the mean in the primal form, and zero otherwise.
+    n_components_ : int
+        The number of components kept.
+    mu_ : float
+        The penalty used.
+    gamma_ : float or None
+        The kernel's coefficient, if it has one.
+    approximation_ : "nystrom" or None
+        None if the solution is exact.
+    n_landmarks_ : int or None
+        The number of landmarks of the Nystrom form; None if the solution is exact.
+    device_ : {"cpu", "cuda"}
+        Where the fit ran.
+    n_features_in_ : int
+        The number of features seen in fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those features, if they were all strings.
+
+    References
+    ----------
+    S. J. Pan, I. W. Tsang, J. T. Kwok and Q. Yang, "Domain adaptation via transfer component
+    analysis", IEEE Transactions on Neural Networks, 2011.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skiw import TCATransformer
+    >>> X = np.random.default_rng(0).normal(size=(400, 3))
+    >>> is_target = np.arange(400) >= 200
+    >>> X[is_target, 0] += 5
+    >>> Z = TCATransformer(2).fit_transform(X, sample_domain=is_target)
+    >>> np.allclose(Z[is_target].mean(axis=0), Z[~is_target].mean(axis=0), atol=0.01)
+    True
+    """
+
+    _parameter_constraints = {
+        "n_components": [COUNT, None],
+        "kernel": [StrOptions(KERNEL_NAMES | {"primal"}), callable],
+        "mu": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
+        "gamma": [Interval(Real, 0, None, closed="neither"), None],
+        "kernel_params": [dict, None],
+        "scaling": [StrOptions({"auto", "unit", "whiten"})],
+        "n_landmarks": [COUNT, StrOptions({"auto"}), None],
+        "device": [StrOptions(DEVICES)],
+        "random_state": ["random_state"],
+    }
+    _keeps_dask = True
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str | Callable[..., float] = "primal",
+        mu: float | str = "auto",
+        gamma: float | None = None,
+        kernel_params: dict[str, Any] | None = None,
+        scaling: str = "auto",
+        n_landmarks: int | str | None = "auto",
+        device: str = "auto",
+        random_state: Seed = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.mu = mu
+        self.gamma = gamma
+        self.kernel_params = kernel_params
+        self.scaling = scaling
+        self.n_landmarks = n_landmarks
+        self.device = device
+        self.random_state = random_state
+
+    def _fit(self, data: FitData) -> None:
+        self._solve(data)
+
+    def _fit_transform(self, data: FitData) -> Matrix:
+        space, W = self._solve(data)
+        if self.landmarks_ is None or space.features is not None:
+            return self._transform(data.X)
+        # The kernel of the training rows is at hand.
+        return to_host(space.rows @ space.covariance.device.put(W, data.X.dtype))
+
+    def _solve(self, data: FitData) -> tuple[FeatureSpace, Floats]:
+        """Fit, and return the features F of the training rows and the W that acts on them."""
+        space = self._feature_space(data)
+        covariance, total_weight = space.covariance, data.sample_weight.sum()
+        noise = sum(1 / data.sample_weight[rows].sum() for rows in domain_masks(data))
+        self.mu_ = float((noise * covariance.trace or 1) if self.mu == "auto" else self.mu)
+
+        # K L K + mu I is mu I plus a matrix of rank one, so its inverse root only shrinks the
+        # direction of the gap. Shrinking both sides leaves a plain symmetric eigenproblem.
+        shrink = _shrinking(covariance.device.put(covariance.contrasts[:, :1]), self.mu_)
+        values, vectors = self._eigenpairs(data, space, shrink)
+        self.n_components_ = settle_count(self, len(values), data.n_rows)
+        self.eigenvalues_ = total_weight * values / self.mu_
+        W = to_host(shrink(covariance.device.put(vectors)))
+
+        if self.scaling == "unit":
+            W /= np.linalg.norm(W, axis=0)
+        elif self.scaling == "whiten":
+            W /= np.sqrt(total_weight * values)
+        else:
+            W /= np.sqrt(self._variances(space, W, values).mean())
+        return space, W * self._keep_components(data, space, W)
+
+    def _contrasts(self, data: FitData) -> Floats:
+        """Return the columns with which the features are summed; the first gives the gap."""
+        return mean_gap_contrast(data)[:, None]
+
+    def _eigenpairs(
+        self, data: FitData, space: FeatureSpace, shrink: Operator
+    ) -> tuple[Floats, Floats]:
+        covariance = space.covariance
+        return covariance.eigenpairs(self._n_wanted, lambda V: shrink(covariance.times(shrink(V))))
+
+    def _variances(self, space: FeatureSpace, W: Floats, values: Floats) -> Floats:
+        """Return the variance of each component."""
+        return values
+
+    def _feature_space(self, data: FitData) -> FeatureSpace:
+        X, weights, (n_rows, n_columns) = data.X, data.sample_weight, data.X.shape
+        n_landmarks = count_landmarks(self.n_landmarks, n_rows)
+        is_direct = self.kernel == "primal" or (
+            self.kernel == "linear" and n_columns <= min(n_rows, _LINEAR_COLUMNS)
+        )
+        width = min(n_columns, n_rows) if is_direct else n_landmarks or n_rows
+        device = resolve_device(
+            self.device, n_rows * width * (n_columns + 300 * (not is_direct)), X
+        )
+        self.device_ = device.name
+        self.landmarks_ = self.gamma_ = self.approximation_ = self.n_landmarks_ = None
+        problem = (X, weights, self._contrasts(data), device)
+        if is_direct:
+            return primal_space(*problem) if self.kernel == "primal" else linear_space(*problem)
+
+        kernel = resolve_kernel(self.kernel, self.gamma, X, weights, self.kernel_params, device)
+        self.gamma_ = kernel.gamma
+        if n_landmarks is None:
+            space = exact_space(*problem, kernel)
+            self.landmarks_ = take_rows(X, np.flatnonzero(weights))
+            return space
+        # Each domain gets half of the landmarks, so that a small target is not lost.
+        chances = np.abs(mean_gap_contrast(data)) if data.has_both_domains else 0
+        chances = chances + weights * (data.auxiliary | (not data.has_both_domains)) / weights.sum()
+        chosen = draw_landmarks(chances, n_landmarks, make_rng(self.random_state))
+        self.landmarks_ = take_rows(X, chosen)
+        self.approximation_, self.n_landmarks_ = "nystrom", len(chosen)
+        return nystrom_space(*problem, kernel, self.landmarks_)
+
+    def _keep_components(self, data: FitData, space: FeatureSpace, W: Floats) -> Floats:
+        """Store W as a map of new rows, and return the sign that each column was given."""
+        copies: Any = 1
+        if space.basis is not None:
+            W = space.basis @ W
+        elif self.landmarks_ is not None:  # a weighted row stands for that many copies
+            copies = data.sample_weight[data.sample_weight > 0, None]
+            W = W * np.sqrt(copies)
+        if self.kernel == "linear" and self.landmarks_ is not None:
+            W, self.landmarks_, copies = self.landmarks_.T @ W, None, 1
+        signs = largest_signs(W / copies)
+        self.components_ = (W * signs).T
+        is_primal = self.kernel == "primal"
+        self.mean_ = space.covariance.mean if is_primal else np.zeros(self.n_features_in_)
+        return signs
+
+    def _transform(self, X: Matrix) -> Matrix:
+        W = self.components_.T
+        width = self.n_components_ if self.landmarks_ is None else len(W)
+        device = device_after_fit(self.device, X.shape[0] * X.shape[1] * width, X)
+        if self.landmarks_ is None:
+            return project(X, self.mean_, W, device)
+        kernel = Kernel(self.kernel, self.gamma_, self.kernel_params or {})
+        return kernel.times(X, self.landmarks_, W, device).astype(X.dtype, copy=False)
+
+    @property
+    def _n_wanted(self) -> int:
+        return self.n_components or _DEFAULT_COMPONENTS
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+
+def _shrinking(gap: Array, mu: float) -> Operator:
+    """Return the product with ``(I + gap gap' / mu)^(-1/2)``."""
+    root = (1 + float((gap.T @ gap)[0, 0]) / mu) ** 0.5
+    return lambda V: V - gap @ (gap.T @ V) / (mu * root * (1 + root))
