@@ -148,9 +148,9 @@ def test_a_supervised_step_keeps_its_cross_fitting_and_the_row_order(routing):
     encoder = TargetEncoder(cv=KFold(3))
     model = skiw.make_pipeline(make_column_transformer((encoder, ["city"])), Spy())
     encoded = model.fit_transform(cities, y)
-    np.testing.assert_allclose(
-        encoded[labelled], encoder.fit_transform(cities[labelled], y[labelled])
-    )
+    with sklearn.config_context(enable_metadata_routing=False):
+        by_hand = encoder.fit_transform(cities[labelled], y[labelled])
+    np.testing.assert_allclose(encoded[labelled], by_hand)
     np.testing.assert_allclose(encoded[~labelled], encoder.transform(cities[~labelled]))
     frame = skiw.make_pipeline(encoder).set_output(transform="pandas").fit_transform(cities, y)
     assert frame.index.equals(cities.index)

@@ -115,7 +115,8 @@ class DeepEmbeddedScorer(LabelFreeScorer):
     """Minus an importance-weighted risk, with weights found in the candidate's own features.
 
     The features are those that a pipeline's last step receives, or that a network learned. The
-    loss is the error rate, or the squared error, and the weights serve as a control variate. A
+    loss is the error rate, or the squared error, and the weights serve as a control variate.
+    Where that would give a row a negative weight, they are scaled to mean 1 instead. A
     candidate whose features merely look aligned gets weights near 1 and so its source error. A
     classifier that gives the whole target one class scores -100.
 
@@ -161,11 +162,13 @@ class DeepEmbeddedScorer(LabelFreeScorer):
 
 def embedded_risk(losses: Floats, ratio: Floats, weights: Floats | None = None) -> float:
     """Return the mean of ``ratio * losses``, corrected by how far ``ratio`` is from mean 1."""
-    terms = np.stack([ratio * losses, ratio])
-    means = np.average(terms, axis=1, weights=weights)
-    covariance, variance = np.cov(terms, aweights=weights, ddof=0)[1]
-    eta = -covariance / variance if variance > 0 else 0.0
-    return float(means[0] + eta * (means[1] - 1))
+    mean = np.average(ratio, weights=weights)
+    variance = np.average((ratio - mean) ** 2, weights=weights)
+    # The control variate amounts to this factor on each row's weight.
+    factor = 1 - (ratio - mean) * (mean - 1) / variance if variance > 0 else np.ones_like(ratio)
+    if factor.min() < 0:  # a poor ratio: an error on such a row would count as a merit
+        factor = np.full_like(ratio, 1 / mean)
+    return float(np.average(factor * ratio * losses, weights=weights))
 
 
 class _AsSource:

@@ -1,0 +1,45 @@
+"""Sphinx settings. Build with ``sphinx-build --fail-on-warning docs docs/_build``."""
+
+import skiw
+
+project = "skiw"
+author = "the skiw developers"
+copyright = f"2027, {author}"
+release = skiw.__version__
+
+extensions = [
+    "myst_parser",
+    "numpydoc",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build"]
+templates_path = ["_templates"]
+html_theme = "furo"
+default_role = "literal"
+
+myst_heading_anchors = 3
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "ignore_pattern": r"quickstart\.py",
+    "download_all_examples": False,
+    "write_computation_times": False,
+}
+
+# Scikit-learn's inherited docstrings point into its own manual.
+HIDDEN_MEMBERS = {"get_metadata_routing", "get_params", "set_params", "set_output", "set_callbacks"}
+
+
+def skip_inherited_plumbing(app, what, name, obj, skip, options):
+    inherited = getattr(obj, "__module__", None) or ""
+    if name in HIDDEN_MEMBERS or name.endswith("_request") or inherited.startswith("torch"):
+        return True
+    return None
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_inherited_plumbing)
