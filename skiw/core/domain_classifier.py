@@ -13,6 +13,7 @@ from skiw.core.random import seeded_clone
 from skiw.core.routing import contains, fit_weighted, weight_params
 from skiw.core.types import Floats, Indices, Mask, Matrix
 from skiw.numerics.blocks import map_blocks
+from skiw.numerics.device import dense
 from skiw.numerics.logistic import fit_logistic_folds, platt_scaling
 from skiw.numerics.scaling import ColumnScaling, RowKeys, evenly_spaced
 from skiw.numerics.weights import separation, trusted_share
@@ -22,7 +23,10 @@ _STRIPES_PER_FOLD = 20
 _MANY_COPIES = 10
 # The variance of the log-odds that the default model expects before it sees the data.
 _PRIOR_VARIANCE = 10.0
-# The squared separation that held-out scores reach by chance: above 1, as folds share training rows.
+# It also takes the columns' squares, if there are few columns and many rows for each.
+_FEW_COLUMNS = 50
+_ROWS_PER_SQUARE = 20
+# The squared separation of held-out scores by chance: above 1, as folds share training rows.
 _CHANCE_LEVEL = 2.0
 
 
@@ -67,14 +71,15 @@ class LinearModels:
     """The default classifier: a logistic regression on scaled columns for each fold."""
 
     scaling: ColumnScaling
+    has_squares: bool
     coef: Floats
     intercept: Floats
 
     def scores(self, X: Matrix, fold: Indices) -> Floats:
-        intercept = self.intercept
-        if sp.issparse(X):  # the scaling leaves these rows uncentred
-            intercept = intercept - self.coef @ (self.scaling.mean * self.scaling.factor)
-        by_fold = map_blocks(lambda block: self.scaling(block) @ self.coef.T, X)
+        by_fold = map_blocks(
+            lambda block: _design(block, self.scaling, self.has_squares) @ self.coef.T, X
+        )
+        intercept = self.intercept - _uncentred_part(X, self.scaling, self.has_squares, self.coef)
         return by_fold[np.arange(len(fold)), fold] + intercept[fold]
 
 
@@ -159,12 +164,29 @@ def without_nan(X: Matrix) -> Matrix:
 def _fit_linear(
     X: Matrix, is_target: Mask, training: NDArray[np.bool_], scaling: ColumnScaling
 ) -> LinearModels:
-    prior_variance = _PRIOR_VARIANCE / (scaling.variance.sum() or 1)
-    weights = _balanced(is_target, training)
-    coef, intercept = fit_logistic_folds(scaling(X), is_target, weights, prior_variance)
-    if sp.issparse(X):
-        intercept += coef @ (scaling.mean * scaling.factor)
-    return LinearModels(scaling, coef, intercept)
+    n_columns, n_rows = np.count_nonzero(scaling.factor), min(is_target.sum(), (~is_target).sum())
+    has_squares = X.shape[1] <= _FEW_COLUMNS and n_rows >= _ROWS_PER_SQUARE * n_columns
+    coef, intercept = fit_logistic_folds(
+        _design(X, scaling, has_squares),
+        is_target,
+        _balanced(is_target, training),
+        _PRIOR_VARIANCE / (scaling.variance.sum() or 1),
+    )
+    intercept += _uncentred_part(X, scaling, has_squares, coef)
+    return LinearModels(scaling, bool(has_squares), coef, intercept)
+
+
+def _design(X: Matrix, scaling: ColumnScaling, has_squares: bool) -> Matrix:
+    """Return the scaled columns, and their squares, which show a shift of the spread."""
+    if not has_squares:
+        return scaling(X)
+    scaled = scaling(dense(X))
+    return np.hstack([scaled, np.minimum(scaled**2, 9) / 2])  # capped against outliers
+
+
+def _uncentred_part(X: Matrix, scaling: ColumnScaling, has_squares: bool, coef: Floats) -> Any:
+    """Return what the scores gain where the design stays sparse, and so is not centred."""
+    return coef @ (scaling.mean * scaling.factor) if sp.issparse(X) and not has_squares else 0
 
 
 def _fit_balanced(estimator: Any, X: Matrix, is_target: Mask) -> None:

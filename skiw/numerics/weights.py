@@ -17,7 +17,7 @@ def effective_sample_size(weights: np.ndarray) -> float:
 
 def default_effective_size(n_rows: int) -> float:
     """Return the effective size to keep: it grows with the rows, while its share of them falls."""
-    return float(n_rows ** (2 / 3))
+    return float(min(n_rows ** (2 / 3), 3 * n_rows**0.5))
 
 
 @dataclass(frozen=True)

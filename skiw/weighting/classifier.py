@@ -26,8 +26,8 @@ class ClassifierWeighter(RatioWeighter):
     ----------
     estimator : classifier, default=None
         Any classifier with ``decision_function`` or ``predict_proba``. NaN is allowed if it
-        takes NaN. None is a regularised logistic regression on scaled columns, which sees a shift
-        of the means but not one of the spread.
+        takes NaN. None is a regularised logistic regression on scaled columns, and on their
+        squares too if there are at most 50 columns and each domain has 20 rows for each.
     n_folds : int, default=5
         The number of folds.
     {ratio_parameters}

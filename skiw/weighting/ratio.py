@@ -17,7 +17,8 @@ from skiw.weighting.docstrings import INPUT_ATTRIBUTES, with_entries
 _PARAMETERS = """min_effective_size : "auto", int or float, default="auto"
         The effective number of source rows to keep. Weights that would leave fewer are tempered,
         with a :class:`~skiw.exceptions.PoorOverlapWarning`. A float is a share of the source,
-        "auto" is ``n_source ** (2 / 3)``, and 0 turns tempering and the warning off.
+        and 0 turns tempering and the warning off. "auto" is the lesser of ``n ** (2 / 3)`` and
+        ``3 * sqrt(n)`` for n source rows.
     random_state : int, RandomState instance or None, default=None
         Seeds the choice of rows, which does not depend on their order."""
 
