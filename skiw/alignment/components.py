@@ -10,20 +10,20 @@ from skiw.core.data import FitData
 from skiw.core.sklearn_private import Interval
 from skiw.core.types import Floats, Mask
 from skiw.exceptions import RankWarning
-from skiw.numerics.device import CPU, Device
 from skiw.numerics.subspaces import Subspace, principal_subspace
 
 COUNT = Interval(Integral, 1, None, closed="left")
+NO_VARIATION = (
+    "{name} found no direction in which the rows vary (n_samples = {n_rows}). "
+    "Each domain needs at least 2 different rows."
+)
 
 
 def settle_count(estimator: Any, available: int, n_rows: int) -> int:
     """Return the number of components found, and say so if the user asked for more."""
     name, asked = type(estimator).__name__, estimator.n_components
     if available == 0:
-        raise ValueError(
-            f"{name} found no direction in which the rows vary (n_samples = {n_rows}). "
-            "Each domain needs at least 2 different rows."
-        )
+        raise ValueError(NO_VARIATION.format(name=name, n_rows=n_rows))
     if isinstance(asked, Integral) and available < int(asked):
         warnings.warn(
             f"n_components={asked}, but the data supports {available} only, so {name} keeps "
@@ -42,9 +42,16 @@ def domain_masks(data: FitData) -> tuple[Mask, Mask]:
     return everything, everything
 
 
-def subspace_of(data: FitData, rows: Mask, n_components: int, device: Device = CPU) -> Subspace:
+def domain_subspaces(data: FitData, n_components: int) -> tuple[Subspace, Subspace]:
+    """Return the weighted principal subspaces of the source and of the target."""
+    source_rows, target_rows = domain_masks(data)
+    source = subspace_of(data, source_rows, n_components)
+    return source, subspace_of(data, target_rows, n_components) if data.has_both_domains else source
+
+
+def subspace_of(data: FitData, rows: Mask, n_components: int) -> Subspace:
     """Return the weighted principal subspace of some of the rows."""
-    return principal_subspace(data.rows(rows), n_components, data.sample_weight[rows], device)
+    return principal_subspace(data.rows(rows), n_components, data.sample_weight[rows])
 
 
 def mean_gap_contrast(data: FitData) -> Floats:

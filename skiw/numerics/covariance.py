@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -29,13 +29,23 @@ class Covariance:
     device: Device
 
     def eigenpairs(
-        self, n_pairs: int, times: Operator | None = None, **options: Any
+        self,
+        n_pairs: int,
+        times: Operator | None = None,
+        metric: Operator | None = None,
+        tol: float = 0.0,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the leading eigenpairs above rounding noise, or those of a derived operator."""
-        options = {"tol": max(1e-6, 100 * self.resolution)} | options
+        tol = max(tol, 1e-6, 100 * self.resolution)
         floor, size = self.resolution * self.trace, len(self.mean)
         return leading_eigenpairs(
-            times or self.times, size, n_pairs, floor=floor, device=self.device, **options
+            times or self.times,
+            size,
+            n_pairs,
+            metric=metric,
+            floor=floor,
+            tol=tol,
+            device=self.device,
         )
 
     def in_basis(self, basis: np.ndarray) -> Self:

@@ -38,11 +38,11 @@ def leading_eigenpairs(
     n_pairs = min(n_pairs, size)
     block = n_pairs + max(10, n_pairs // 4)
     operators = [times] if metric is None else [times, metric]
-    if size <= max(_DENSE_SIZE, 6 * block):
+    if size <= max(_DENSE_SIZE, _MOST_BLOCKS * block):
         identity = device.put(np.eye(size))
         values, vectors = descending_eigh(*(operator(identity) for operator in operators))
     else:
-        block = block if device.is_cpu else max(block, min(_GPU_BLOCK, size // 6))
+        block = block if device.is_cpu else max(block, min(_GPU_BLOCK, size // _MOST_BLOCKS))
         start = np.random.default_rng(0).random((size, block), dtype=np.float32) - 0.5
         start = times(device.put(start, np.float64))
         values, vectors = _block_krylov(operators, start, n_pairs, floor, tol)

@@ -36,16 +36,23 @@ class PrincipalAngles(NamedTuple):
 
 
 def principal_subspace(
-    X: Array, n_components: int, weights: np.ndarray | None = None, device: Device = CPU
+    X: Array,
+    n_components: int,
+    weights: np.ndarray | None = None,
+    device: Device = CPU,
+    tol: float = 0.0,
 ) -> Subspace:
-    """Return the weighted PCA of dense, sparse or Dask rows, without a centred copy if sparse."""
+    """Return the weighted PCA of dense, sparse or Dask rows, without a centred copy if sparse.
+
+    A `tol` lets the solver stop once each residual is within that share of its eigenvalue.
+    """
     n_rows, n_columns = X.shape
-    few_rows = n_rows < min(n_columns, _GRAM_ROWS) or n_rows < 4 * n_components < n_columns
+    few_rows = n_rows < n_columns and n_rows <= max(10 * n_components, 0 if tol else _GRAM_ROWS)
     if few_rows and not is_dask(X):
         return _subspace_from_gram(X, n_components, weights)
     formed = is_narrow(X) or n_columns <= 8 * n_components
     covariance = covariance_of(X, weights, formed=formed, device=device)
-    variances, basis = covariance.eigenpairs(n_components)
+    variances, basis = covariance.eigenpairs(n_components, tol=tol)
     return Subspace(covariance.mean, basis, variances, covariance.trace)
 
 

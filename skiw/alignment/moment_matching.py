@@ -1,0 +1,195 @@
+"""The affine map that gives the source the target's mean and covariance.
+
+CORAL and the linear transport map are both ``Cs^(-1/2) Q Ct^(1/2)``; they differ in the rotation Q.
+"""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin
+
+from skiw.alignment.components import COUNT, NO_VARIATION, domain_masks, settle_count
+from skiw.core.data import FitData
+from skiw.core.domains import TARGET
+from skiw.core.sklearn_private import Interval, StrOptions
+from skiw.core.transformers import PerDomainTransformer
+from skiw.core.types import Floats, Indices, Matrix
+from skiw.numerics.blocks import map_blocks
+from skiw.numerics.covariance import covariance_of
+from skiw.numerics.device import (
+    CPU,
+    DEVICES,
+    Array,
+    Device,
+    dense,
+    device_after_fit,
+    is_dask,
+    resolve_device,
+    to_host,
+)
+from skiw.numerics.linalg import eigh
+from skiw.numerics.moments import centred, mean_and_variance
+from skiw.numerics.subspaces import principal_subspace, project
+
+# Covariances are matched in full for this many columns, or within the span of this many rows.
+_FULL_COLUMNS = 2048
+_SPANNED_ROWS = 1024
+_LOW_RANK = 100
+
+
+class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
+    """Moves source rows by an affine map, and leaves target rows as they are."""
+
+    _parameter_constraints = {
+        "shrinkage": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"})],
+        "n_components": [COUNT, None],
+        "device": [StrOptions(DEVICES)],
+    }
+    _min_domain_rows = 2
+    _keeps_dask = True
+
+    shrinkage: float | str
+    n_components: int | None
+    device: str
+
+    def _rotated(self, source_root: Floats, target_root: Floats) -> Floats:
+        """Return ``Q Ct^(1/2)``, given the roots of the two covariances."""
+        return target_root
+
+    def _fit(self, data: FitData) -> None:
+        n_rows, n_columns = data.X.shape
+        device = resolve_device(self.device, n_rows * n_columns * min(n_columns, n_rows), data.X)
+        self.device_, self.approximation_ = device.name, None
+        self.basis_ = self._choose_basis(data, device) if data.has_both_domains else None
+        self.n_components_ = n_columns if self.basis_ is None else self.basis_.shape[1]
+        if not data.has_both_domains:
+            self.source_mean_ = self.target_mean_ = np.zeros(n_columns)
+            self.coef_, self.scale_, self.shrinkage_ = None, 1.0, 1.0
+            return
+
+        masks = domain_masks(data)
+        means, covariances, rests = zip(
+            *(self._measure(data.rows(rows), data.sample_weight[rows], device) for rows in masks),
+            strict=True,
+        )
+        self.source_mean_, self.target_mean_ = means
+        # Each covariance is shrunk towards its own multiple of one diagonal matrix.
+        diagonal = np.diag(covariances[0]) + np.diag(covariances[1])
+        varies = diagonal > 0
+        if self.basis_ is not None or not varies.any():
+            diagonal = np.ones_like(diagonal)
+        diagonal[diagonal <= 0] = diagonal.mean()
+        standard = [C / np.sqrt(np.outer(diagonal, diagonal)) for C in covariances]
+        n_rest = n_columns - self.n_components_
+        levels = [
+            (np.trace(R) + rest) / max(varies.sum() + n_rest, 1)
+            for R, rest in zip(standard, rests, strict=True)
+        ]
+        if min(levels) <= 0:
+            raise ValueError(NO_VARIATION.format(name=type(self).__name__, n_rows=n_rows))
+        shapes = [R / level for R, level in zip(standard, levels, strict=True)]
+        sizes = [data.sample_weight[rows].sum() for rows in masks]
+        s = _noise_share(shapes, sizes) if self.shrinkage == "auto" else float(self.shrinkage)
+        self.shrinkage_ = s
+
+        (source_root, whitening), (target_root, _) = (
+            _roots((1 - s) * C + np.diag(s * level * diagonal), device)
+            for C, level in zip(covariances, levels, strict=True)
+        )
+        self.coef_ = whitening @ self._rotated(source_root, target_root)
+        source_rest, target_rest = (
+            (1 - s) * rest / max(n_rest, 1) + max(s, 1e-6) * level
+            for rest, level in zip(rests, levels, strict=True)
+        )
+        self.scale_ = float(np.sqrt(target_rest / source_rest)) if n_rest else 1.0
+
+    def _choose_basis(self, data: FitData, device: Device) -> Floats | None:
+        """Return the directions within which to match covariances, or None for all of them."""
+        n_rows, n_columns = data.X.shape
+        rank = self.n_components
+        if rank is None:
+            if n_columns <= max(256, min(n_rows, _FULL_COLUMNS)):
+                return None
+            rank = n_rows if n_rows <= _SPANNED_ROWS else _LOW_RANK
+        rank = min(rank, n_rows, n_columns)
+        device.require_memory(
+            240 * rank * n_columns, f"Matching {rank:,} components", "Lower n_components."
+        )
+        # Any directions of nearly the most variance will serve, so the solver can stop early.
+        found = principal_subspace(data.X, rank, data.sample_weight, device, tol=0.03)
+        settle_count(self, len(found.variances), n_rows)
+        if found.variances.sum() < (1 - 1e-9) * found.total_variance:
+            self.approximation_ = "low_rank"
+        return found.basis
+
+    def _measure(self, X: Matrix, weights: Floats, device: Device) -> tuple[Floats, Any, float]:
+        """Return a domain's mean, its covariance within the basis, and its variance outside."""
+        if self.basis_ is None:
+            covariance = covariance_of(X, weights, formed=True, device=device)
+            return covariance.mean, covariance.matrix, 0.0
+        mean, variances = mean_and_variance(X, weights, device)
+        scores = project(X, mean, self.basis_, device)
+        covariance = covariance_of(scores, weights, formed=True, device=device)
+        return mean, covariance.matrix, max(variances.sum() - covariance.trace, 0.0)
+
+    def _transform(self, X: Matrix, domain: Indices) -> Matrix:
+        n_rows, n_columns = X.shape
+        if not is_dask(X):
+            CPU.require_memory(
+                n_rows * n_columns * X.dtype.itemsize,
+                f"The dense output of {type(self).__name__} for {n_rows:,} rows",
+                "Reduce the features first, with TruncatedSVD for one.",
+            )
+        is_source = domain != TARGET
+        work = np.count_nonzero(is_source) * n_columns * self.n_components_
+        device = device_after_fit(self.device, work, X)
+        xp = device.xp
+        move = self._source_map(device, X.dtype) if is_source.any() else dense
+
+        def move_source_rows(block: Array, is_source: Array) -> Array:
+            if not xp.any(is_source):
+                return xp.asarray(dense(block), copy=True)
+            moved = move(block)
+            return moved if xp.all(is_source) else xp.where(is_source[:, None], moved, dense(block))
+
+        return map_blocks(move_source_rows, X, is_source, width=2 * n_columns, device=device)
+
+    def _source_map(self, device: Device, dtype: Any) -> Callable[[Array], Array]:
+        """Return the map of a block of source rows."""
+        source_mean, scale = device.put(self.source_mean_), self.scale_
+        target_mean = device.put(self.target_mean_, dtype)
+        basis = None if self.basis_ is None else device.put(self.basis_, dtype)
+        coef = self.coef_
+        if basis is not None:
+            coef = (coef - scale * np.eye(len(coef))) @ self.basis_.T
+        coef = None if coef is None else device.put(coef, dtype)
+
+        def move(block: Array) -> Array:
+            rows = centred(block, source_mean)
+            if basis is not None:
+                rows = (rows @ basis) @ coef + scale * rows
+            elif coef is not None:
+                rows = rows @ coef
+            rows += target_mean
+            return rows
+
+        return move
+
+
+def _noise_share(covariances: list[Floats], sizes: list[float]) -> float:
+    """Return the share of the squared difference of two covariances that sampling explains."""
+    noise = sum(
+        (np.trace(C) ** 2 + np.vdot(C, C)) / size
+        for C, size in zip(covariances, sizes, strict=True)
+    )
+    difference = np.linalg.norm(covariances[0] - covariances[1]) ** 2
+    return float(noise / max(difference, noise, 1e-300))
+
+
+def _roots(covariance: Floats, device: Device) -> tuple[Floats, Floats]:
+    """Return the symmetric root of a covariance and its inverse, finite even if it is singular."""
+    values, vectors = map(to_host, eigh(device.put(covariance)))
+    roots = np.sqrt(np.maximum(values, 1e-15 * values[-1]))
+    return vectors * roots @ vectors.T, vectors / roots @ vectors.T
