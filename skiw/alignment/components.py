@@ -1,22 +1,28 @@
-"""What the methods that keep a number of components have in common."""
+"""What several alignment methods have in common."""
 
 import warnings
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from skiw.core.data import FitData
-from skiw.core.sklearn_private import Interval
-from skiw.core.types import Floats, Mask
+from skiw.core.random import make_rng
+from skiw.core.sklearn_private import Interval, StrOptions
+from skiw.core.types import Floats, Mask, Matrix, Seed
 from skiw.exceptions import RankWarning
+from skiw.numerics.blocks import take_rows
+from skiw.numerics.nystrom import thin_out
 from skiw.numerics.subspaces import Subspace, principal_subspace
 
 COUNT = Interval(Integral, 1, None, closed="left")
+LANDMARKS = [COUNT, StrOptions({"auto"}), None]
+POSITIVE = Interval(Real, 0, None, closed="neither")
 NO_VARIATION = (
     "{name} found no direction in which the rows vary (n_samples = {n_rows}). "
     "Each domain needs at least 2 different rows."
 )
+_AUTO_SAMPLE = 2000
 
 
 def settle_count(estimator: Any, available: int, n_rows: int) -> int:
@@ -52,6 +58,23 @@ def domain_subspaces(data: FitData, n_components: int) -> tuple[Subspace, Subspa
 def subspace_of(data: FitData, rows: Mask, n_components: int) -> Subspace:
     """Return the weighted principal subspace of some of the rows."""
     return principal_subspace(data.rows(rows), n_components, data.sample_weight[rows])
+
+
+def domain_samples(
+    data: FitData, n_landmarks: int | str | None, random_state: Seed
+) -> tuple[list[tuple[Matrix, Floats]], int | None]:
+    """Return the source's and the target's rows and weights, thinned to `n_landmarks` each.
+
+    The second result is that number, or None if no row of non-zero weight was left out.
+    """
+    limit = _AUTO_SAMPLE if isinstance(n_landmarks, str) else n_landmarks
+    rng, weights = (
+        make_rng(random_state),
+        [data.sample_weight * rows for rows in domain_masks(data)],
+    )
+    samples = [thin_out(domain_weights, limit, rng) for domain_weights in weights]
+    is_thinned = limit is not None and max(map(np.count_nonzero, weights)) > limit
+    return [(take_rows(data.X, rows), w) for rows, w in samples], limit if is_thinned else None
 
 
 def mean_gap_contrast(data: FitData) -> Floats:

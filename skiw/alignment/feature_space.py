@@ -27,13 +27,18 @@ class FeatureSpace:
     basis: np.ndarray | None = None
 
     def at(self, indices: np.ndarray) -> Array:
-        """Return F for some rows, given in ascending order, on the device."""
+        """Return F for some rows, on the device. The `indices` are ascending."""
         device = self.covariance.device
         is_whole = len(indices) == self.rows.shape[0] and not is_dask(self.rows)
         F = device.put(self.rows if is_whole else take_rows(self.rows, indices))
         if self.features is not None:
             F = map_blocks(self.features, F, width=len(self.covariance.mean), device=device)
-        return F if self.basis is None else device.put(F, np.float64) @ device.put(self.basis)
+        if self.basis is not None:
+            return device.put(F, np.float64) @ device.put(self.basis)
+        is_far = self.covariance.mean @ self.covariance.mean > 100 * self.covariance.trace
+        if self.covariance.matrix is not None or is_far:
+            F = device.put(F, np.float64)  # so that an offset does not cancel the digits
+        return F
 
 
 def primal_space(

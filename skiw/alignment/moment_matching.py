@@ -3,7 +3,6 @@
 CORAL and the linear transport map are both ``Cs^(-1/2) Q Ct^(1/2)``; they differ in the rotation Q.
 """
 
-from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -29,6 +28,7 @@ from skiw.numerics.device import (
     resolve_device,
     to_host,
 )
+from skiw.numerics.kernels import BlockMap
 from skiw.numerics.linalg import eigh
 from skiw.numerics.moments import centred, mean_and_variance
 from skiw.numerics.subspaces import principal_subspace, project
@@ -143,7 +143,7 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
                 "Reduce the features first, with TruncatedSVD for one.",
             )
         is_source = domain != TARGET
-        work = np.count_nonzero(is_source) * n_columns * self.n_components_
+        work = np.count_nonzero(is_source) * n_columns * self._map_width
         device = device_after_fit(self.device, work, X)
         xp = device.xp
         move = self._source_map(device, X.dtype) if is_source.any() else dense
@@ -154,9 +154,15 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
             moved = move(block)
             return moved if xp.all(is_source) else xp.where(is_source[:, None], moved, dense(block))
 
-        return map_blocks(move_source_rows, X, is_source, width=2 * n_columns, device=device)
+        width = 2 * max(n_columns, self._map_width)
+        return map_blocks(move_source_rows, X, is_source, width=width, device=device)
 
-    def _source_map(self, device: Device, dtype: Any) -> Callable[[Array], Array]:
+    @property
+    def _map_width(self) -> int:
+        """The number of values through which the map passes each row."""
+        return self.n_components_
+
+    def _source_map(self, device: Device, dtype: Any) -> BlockMap:
         """Return the map of a block of source rows."""
         source_mean, scale = device.put(self.source_mean_), self.scale_
         target_mean = device.put(self.target_mean_, dtype)

@@ -1,12 +1,18 @@
 """Transfer component analysis."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from skiw.alignment.components import COUNT, domain_masks, mean_gap_contrast, settle_count
+from skiw.alignment.components import (
+    COUNT,
+    LANDMARKS,
+    POSITIVE,
+    domain_masks,
+    mean_gap_contrast,
+    settle_count,
+)
 from skiw.alignment.feature_space import (
     FeatureSpace,
     exact_space,
@@ -16,7 +22,7 @@ from skiw.alignment.feature_space import (
 )
 from skiw.core.data import FitData
 from skiw.core.random import make_rng
-from skiw.core.sklearn_private import Interval, StrOptions
+from skiw.core.sklearn_private import StrOptions
 from skiw.core.transformers import SharedTransformer
 from skiw.core.types import Floats, Matrix, Seed
 from skiw.numerics.blocks import take_rows
@@ -119,11 +125,11 @@ class TCATransformer(SharedTransformer):
     _parameter_constraints = {
         "n_components": [COUNT, None],
         "kernel": [StrOptions(KERNEL_NAMES | {"primal"}), callable],
-        "mu": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
-        "gamma": [Interval(Real, 0, None, closed="neither"), None],
+        "mu": [POSITIVE, StrOptions({"auto"})],
+        "gamma": [POSITIVE, None],
         "kernel_params": [dict, None],
         "scaling": [StrOptions({"auto", "unit", "whiten"})],
-        "n_landmarks": [COUNT, StrOptions({"auto"}), None],
+        "n_landmarks": LANDMARKS,
         "device": [StrOptions(DEVICES)],
         "random_state": ["random_state"],
     }

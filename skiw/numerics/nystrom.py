@@ -24,6 +24,16 @@ def draw_landmarks(chances: np.ndarray, n_landmarks: int, rng: np.random.Generat
     return np.sort(rng.choice(len(chances), size, replace=False, p=chances / chances.sum()))
 
 
+def thin_out(
+    weights: np.ndarray, n_landmarks: int | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to `n_landmarks` rows of non-zero weight, with weights of the same total."""
+    kept = np.flatnonzero(weights)
+    if n_landmarks is not None and n_landmarks < len(kept):
+        kept = np.sort(rng.choice(kept, n_landmarks, replace=False))
+    return kept, weights[kept] * (weights.sum() / weights[kept].sum())
+
+
 def nystrom_map(
     kernel: Kernel, landmarks: Array, device: Device = CPU
 ) -> tuple[np.ndarray, np.ndarray]:

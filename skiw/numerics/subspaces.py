@@ -74,6 +74,28 @@ def _subspace_from_gram(X: Array, n_components: int, weights: np.ndarray | None)
     return Subspace(mean, fix_signs(rows.T @ coefficients), values, total)
 
 
+def least_squares_basis(
+    X: Array, Y: np.ndarray, n_components: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the orthonormal weight vectors of partial least squares, deflating no rows."""
+    covariance = covariance_of(X, weights, contrasts=shares(weights, len(Y))[:, None] * Y)
+    cross = covariance.contrasts
+    least = 1e3 * covariance.resolution * np.linalg.norm(cross)
+    basis = rotations = loadings = np.empty((X.shape[1], 0))
+    while basis.shape[1] < min(n_components, X.shape[1]):
+        cross = cross - basis @ (basis.T @ cross)  # rounding only
+        if np.linalg.norm(cross) <= least:
+            break
+        direction = np.linalg.svd(cross, full_matrices=False)[0][:, :1]
+        rotation = direction - rotations @ (loadings.T @ direction)
+        loading = covariance.times(rotation)
+        loading /= rotation.T @ loading
+        cross = cross - loading @ (rotation.T @ cross)
+        basis, rotations = np.hstack([basis, direction]), np.hstack([rotations, rotation])
+        loadings = np.hstack([loadings, loading])
+    return basis
+
+
 def principal_angles(first: np.ndarray, second: np.ndarray) -> PrincipalAngles:
     """Return the principal angles and vectors between the spans of two orthonormal bases."""
     left, cosines, right = np.linalg.svd(first.T @ second, full_matrices=False)
