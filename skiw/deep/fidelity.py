@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.utils import Bunch
 from torch import nn
@@ -33,7 +34,8 @@ from skiw.deep.run import Run
 from skiw.deep.scaling import fit_target_scaling
 from skiw.deep.weak_labels import WeakData, annotate, with_probabilities
 from skiw.exceptions import NoAdaptationWarning
-from skiw.numerics.gaussian_process import fit_gaussian_process
+from skiw.numerics.device import resolve_device
+from skiw.numerics.gaussian_process import fit_gaussian_process, require_memory_for_exact
 
 #: To the teacher, a true class is this much short of certain.
 SMOOTHING = 0.01
@@ -45,7 +47,7 @@ _LR, _MIN_STEPS = 3e-3, 1000
 
 
 class Student(Network):
-    """The network. It keeps a copy of itself from after the weak labels, for the teacher to read."""
+    """The network. For the teacher to read, it keeps a copy of its weakly trained self."""
 
     weak_copy: Network
 
@@ -74,6 +76,8 @@ class FidelityWeighted(NetworkTransformer):
     }
     _target_kind: ClassVar[TargetKind] = "labelled"
     _usual_epochs: ClassVar[int] = 10
+    #: How narrow the teacher's kernel may be, in units of a typical distance.
+    _most_gamma: ClassVar[float] = 1e4
 
     def _train(self, data: Any, run: Run) -> nn.Module:
         student = self._new_student(run)
@@ -82,11 +86,16 @@ class FidelityWeighted(NetworkTransformer):
             used = run.train_supervised(student, "true", self._stream(run, data.true)).positions
             self.sample_weight_[used] = data.sample_weight[used]
             return student
+        if not isinstance(self.n_clusters, str):
+            require_memory_for_exact(
+                data.true.sum() // self.n_clusters,
+                resolve_device(_teacher_device(run.device.type), math.inf),
+            )
         options: Any = {
             "usual_epochs": self._usual_epochs,
             "usual_lr": _LR,
             "min_steps": _MIN_STEPS,
-            "schedule": _falling,
+            "schedule": run.decay(),
         }
 
         # 1. The student learns from the weak labels.
@@ -96,11 +105,7 @@ class FidelityWeighted(NetworkTransformer):
 
         # 2. The teacher learns from the true labels, and labels all other rows anew.
         def read(rows: Indices) -> Floats:
-            stream = Stream(
-                rows,
-                weak.batch_size
-                * (16 if data.X.ndim == 2 and self._input_kind_ == "features" else 1),
-            )
+            stream = Stream(rows, 4 * weak.batch_size)  # without gradients, more rows fit
             return run.evaluate(student, lambda batch: student.for_teacher(batch.X), stream)
 
         true = np.flatnonzero(data.true)
@@ -127,6 +132,7 @@ class FidelityWeighted(NetworkTransformer):
             trend=trend,
             weights=weights / weights.mean(),
             n_clusters=self.n_clusters,
+            most_gamma=self._most_gamma,
         )
         self.n_clusters_ = len(self.teacher_.clusters)
 
@@ -135,14 +141,12 @@ class FidelityWeighted(NetworkTransformer):
     ) -> tuple[Floats, Floats]:
         """Return the teacher's mean and variance for each row; `read` gives ``for_teacher``."""
         n_rows, width = X.shape[0], head.in_features
-        values = n_rows * width + (X.nnz if hasattr(X, "nnz") else math.prod(X.shape))
+        values = n_rows * width + (X.nnz if sparse.issparse(X) else math.prod(X.shape))
         answers = []
         for rows in np.array_split(np.arange(n_rows), min(n_rows, -(-values // _VALUES_PER_PART))):
             seen = read(rows)
             views, trend = self._views(X, rows, seen[:, :width]), self._trend(seen[:, width:])
-            answers.append(
-                self.teacher_.predict(views, trend, "cpu" if device == "cpu" else "auto")
-            )
+            answers.append(self.teacher_.predict(views, trend, _teacher_device(device)))
         means, variances = zip(*answers, strict=True)
         return np.concatenate(means), np.concatenate(variances)
 
@@ -237,8 +241,9 @@ class FidelityWeighted(NetworkTransformer):
             super()._check_domains(data)
 
 
-def _falling(progress: float) -> float:
-    return 1 - progress
+def _teacher_device(student_device: str) -> str:
+    """Follow the student to a GPU only where CuPy is installed too, and the work is large."""
+    return "cpu" if student_device == "cpu" else "auto"
 
 
 @network_estimator

@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.metrics import ndcg_score
 from torch import nn
-from torch.nn import functional as F
 
 from skiw.core.base import read_sample_weight
-from skiw.core.data import FitData
 from skiw.core.labels import as_values, is_missing, split_labels
 from skiw.core.types import Floats, Indices, Mask, Rows
 from skiw.deep.base import COUNT
@@ -74,7 +72,7 @@ class FidelityWeightedRanker(FidelityWeighted):
     sample_weight_ : ndarray of shape (n_samples,)
         Each row's fidelity times the user's weight; 0 for a row that is in no pair.
     soft_labels_ : ndarray of shape (n_samples,)
-        Scores whose differences within a query are the log-odds that the student last learned.
+        The teacher's scores. Their differences within a query are log-odds of coming first.
     uncertainty_ : ndarray of shape (n_samples,)
         The teacher's variance for standardised labels, without noise; 0 for a true label.
     teacher_ : object
@@ -105,6 +103,8 @@ class FidelityWeightedRanker(FidelityWeighted):
     __metadata_request__score = {"qid": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {"n_partners": [COUNT]}
     _usual_epochs: ClassVar[int] = 3  # an epoch of pairs meets each row several times
+    # The rows of one query are not independent, and a narrow kernel would learn each query's quirks.
+    _most_gamma: ClassVar[float] = 0.1
 
     def fit(
         self,
@@ -240,8 +240,8 @@ class FidelityWeightedRanker(FidelityWeighted):
         return run.y[true], _centred(trend, data.query[true])
 
     def _soft_labels(self, run: Run, mean: Floats) -> Floats:
-        data: Any = run.data
-        self.soft_labels_ = np.where(data.true, run.y[:, 0], mean[:, 0])
+        # Judged rows too: their few relevant ones are in so many pairs as to be learned by heart.
+        self.soft_labels_ = mean[:, 0]
         return self.soft_labels_
 
     def _describe(self, mean: Floats, uncertainty: Floats) -> dict[str, Floats]:

@@ -21,7 +21,7 @@ ROWS_PER_CLUSTER = 2000
 # The kernel has few parameters, and this many rows settle them.
 _ROWS_FOR_LIKELIHOOD = 768
 # A triangular matrix is multiplied in this many panels, which skips most of its zeros.
-_PANELS = 8
+_PANELS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +89,14 @@ def fit_gaussian_process(
     weights: np.ndarray | None = None,
     prior: Prior | None = None,
     n_clusters: Any = "auto",
+    most_gamma: float = 1e4,
 ) -> GaussianProcess:
     """Fit `targets`, one column an output, from dense or sparse `views` of the same rows.
 
     `trend` is a guess at the targets, of which a multiple is the prior mean. A row's noise is
     divided by its positive weight. Without a `prior`, the marginal likelihood chooses one for all
-    outputs and clusters. Clusters are found by k-means in the first view, which must be dense.
+    outputs and clusters; see `most_likely_prior` for `most_gamma`. Clusters are found by k-means in
+    the first view, which must be dense.
     """
     n_rows = len(targets)
     weights = np.ones(n_rows) if weights is None else weights
@@ -104,7 +106,7 @@ def fit_gaussian_process(
     if prior is None:
         some = rng.permutation(n_rows)[:_ROWS_FOR_LIKELIHOOD]
         prior = most_likely_prior(
-            [view[some] for view in views], targets[some], guess[some], weights[some]
+            [view[some] for view in views], targets[some], guess[some], weights[some], most_gamma
         )
     residuals, noise = targets - prior.slope * guess, prior.noise / weights
 

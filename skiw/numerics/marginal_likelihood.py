@@ -16,12 +16,13 @@ from .moments import mean_and_variance
 
 # Normal priors, as mean and deviation, keep a handful of rows from choosing an extreme kernel.
 # Targets and trend have variance 1, and distances are in units of their mean square.
-_VIEW_PRIOR = [(np.log(0.3), 3.0), (1.0, 1.5), (np.log(0.03), 3.0)]  # log rbf, gamma and linear
+_VIEW_PRIOR = [(np.log(0.1), 3.0), (1.5, 1.5), (np.log(0.01), 3.0)]  # log rbf, gamma and linear
 _NOISE_PRIOR = (np.log(0.01), 3.0)
-_SLOPE_PRIOR = (0.5, 0.5)
+# The slope's is a Cauchy about 0: it ignores a chance match, and hardly shrinks a clear one.
+_SLOPE_SCALE = 0.3
 _LEAST_NOISE = 1e-4
-# The likelihood has several maxima. Each width is tried on a few rows, and the best is refined.
-_STARTING_GAMMAS = (1.0, 10.0, 100.0)
+# The likelihood has several maxima. Each start is tried on a few rows, and the best is refined.
+_STARTS = ((1.0, 1.0), (1.0, 0.0), (10.0, 0.0), (100.0, 0.5))  # gamma and slope
 _FEW_ROWS = 128
 
 
@@ -69,9 +70,16 @@ class Prior:
 
 
 def most_likely_prior(
-    views: Sequence[Array], targets: np.ndarray, trend: np.ndarray, weights: np.ndarray
+    views: Sequence[Array],
+    targets: np.ndarray,
+    trend: np.ndarray,
+    weights: np.ndarray,
+    most_gamma: float,
 ) -> Prior:
-    """Maximise the marginal likelihood of standardised `targets`, whose rows are in no order."""
+    """Maximise the marginal likelihood of standardised `targets`, whose rows are in no order.
+
+    `most_gamma` bounds each view's `gamma`, times the mean squared distance between its rows.
+    """
     centres, units, geometries = [], [], []
     for view in views:
         view = view.astype(np.float64)
@@ -84,14 +92,15 @@ def most_likely_prior(
     def climb(start: np.ndarray, n_rows: int) -> Any:
         corners = [(D[:n_rows, :n_rows], P[:n_rows, :n_rows]) for D, P in geometries]
         problem = (corners, targets[:n_rows], trend[:n_rows], weights[:n_rows])
-        bounds = [(-12.0, 10.0)] * (3 * len(views)) + [(np.log(_LEAST_NOISE), 3.0), (None, None)]
+        bounds = [(-12.0, 10.0), (-12.0, np.log(most_gamma)), (-12.0, 10.0)] * len(views)
+        bounds += [(np.log(_LEAST_NOISE), 3.0), (-np.inf, np.inf)]
         return minimize(
             negative_log_posterior, start, problem, "L-BFGS-B", jac=True, bounds=bounds, tol=1e-5
         )
 
     starts = [
-        np.log([0.5, gamma, 0.1] * len(views) + [0.1, np.exp(_SLOPE_PRIOR[0])])
-        for gamma in _STARTING_GAMMAS
+        np.append(np.log([0.5, gamma, 0.1] * len(views) + [0.1]), slope)
+        for gamma, slope in sorted({(min(gamma, most_gamma), slope) for gamma, slope in _STARTS})
     ]
     best = min((climb(start, _FEW_ROWS) for start in starts), key=lambda result: result.fun)
     if len(targets) > _FEW_ROWS:
@@ -137,11 +146,13 @@ def negative_log_posterior(
         E *= by_K
         by_gamma = -rbf * gamma * np.vdot(E, distances)
         gradient += [rbf * E.sum(), by_gamma, linear * np.vdot(by_K, products)]
-    gradient += [by_K.diagonal() @ noise, -np.vdot(alpha, trend)]
+    gradient.append(by_K.diagonal() @ noise)
 
-    mean, deviation = np.array([*_VIEW_PRIOR * len(terms), _NOISE_PRIOR, _SLOPE_PRIOR]).T
-    z = (theta - mean) / deviation
-    return value + z @ z / 2, gradient + z / deviation
+    mean, deviation = np.array([*_VIEW_PRIOR * len(terms), _NOISE_PRIOR]).T
+    z, slope = (theta[:-1] - mean) / deviation, theta[-1]
+    value += z @ z / 2 + np.log(_SLOPE_SCALE**2 + slope**2)
+    by_slope = 2 * slope / (_SLOPE_SCALE**2 + slope**2) - np.vdot(alpha, trend)
+    return value, np.append(gradient + z / deviation, by_slope)
 
 
 def _geometry(

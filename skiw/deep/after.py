@@ -1,0 +1,185 @@
+"""AFTER: domain-adversarial fine-tuning as a regulariser (Vernikos et al., 2020)."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.data import Dataset
+
+from skiw.core.containers import take_rows
+from skiw.core.data import FitData
+from skiw.core.domains import Domains, TargetKind
+from skiw.core.sklearn_private import Interval, StrOptions, num_rows
+from skiw.core.types import Matrix
+from skiw.deep.base import NON_NEGATIVE, POSITIVE, NetworkClassifier
+from skiw.deep.encoders import has_weights
+from skiw.deep.inputs import check_texts
+from skiw.deep.network import Network
+from skiw.deep.parameters import network_estimator
+from skiw.deep.pretrained import PretrainedText
+from skiw.deep.reversal import reverse_gradient
+from skiw.deep.run import Run
+from skiw.deep.stages import Phase, Stage, Step
+
+_WARM_UP = 0.1
+
+
+class AFTERNetwork(Network):
+    """An encoder under a task head and a domain head, each with its own dropout."""
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        head: nn.Linear,
+        criterion: nn.Module,
+        strength: float,
+        dropout: float,
+    ) -> None:
+        super().__init__(encoder, head, criterion)
+        self.domain_head = nn.Linear(head.in_features, 2)
+        self.dropout, self.strength = nn.Dropout(dropout), strength
+
+    def loss(self, step: Step) -> torch.Tensor:
+        """``L_main + L_domain``; the reversal gives the encoder ``-strength`` times the second."""
+        # A pass for each stream pads short auxiliary texts less than one joint pass would.
+        features = {name: self.encoder(batch.X) for name, batch in step.items()}
+        main_loss = self.task_loss(step["main"], self.dropout(features["main"]))
+        if "auxiliary" not in step:
+            return main_loss
+        losses, accuracies = [], []
+        for domain, name in enumerate(("main", "auxiliary")):
+            scores = self.domain_head(self.dropout(reverse_gradient(features[name], self.strength)))
+            losses.append(step[name].mean(-F.log_softmax(scores, dim=1)[:, domain]))
+            accuracies.append((scores.argmax(dim=1) == domain).float().mean())
+        domain_loss, accuracy = torch.stack(losses).mean(), torch.stack(accuracies).mean()
+        step.record(task_loss=main_loss, domain_loss=domain_loss, domain_accuracy=accuracy)
+        return main_loss + domain_loss
+
+
+def warm_up_then_fall(progress: float) -> float:
+    return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+
+@network_estimator
+class AFTERClassifier(NetworkClassifier):
+    """Fine-tune a pre-trained encoder, kept general by unlabelled text from another domain.
+
+    A domain head learns to tell the task's rows from auxiliary rows, and the encoder learns to
+    defeat it while it learns the task. Raw strings, or pairs of strings, go to
+    :class:`skiw.nn.PretrainedText` unless another ``encoder`` is given.
+
+    The labelled rows are the target, and the model is for them. All other domains are pooled as
+    auxiliary rows, whose labels are ignored; as many are drawn as there are labelled rows. Nothing
+    is assumed about class proportions.
+
+    Parameters
+    ----------
+    {network_parameters}
+    objective : {"adversarial", "multitask", "plain"}, default="adversarial"
+        "multitask" is the paper's ablation, in which the encoder helps the domain head. "plain" is
+        ordinary fine-tuning, without auxiliary rows.
+    strength : float, default=0.1
+        The paper's lambda: the weight of the domain loss in the encoder's gradient.
+    dropout : float, default=0.1
+        Share of the features that is dropped before each head in training.
+    max_grad_norm : float or None, default=1.0
+        The gradient is clipped to this norm.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes of the target rows.
+    {network_attributes}
+
+    References
+    ----------
+    Vernikos, Margatina, Chronopoulou and Androutsopoulos. Domain adversarial fine-tuning as an
+    effective regularizer. Findings of EMNLP, 2020.
+
+    Examples
+    --------
+    >>> import skiw
+    >>> X, y, news = ["a fine film", "a dull film"] * 4, [1, 0] * 4, ["Oil prices rose."] * 8
+    >>> model = skiw.AFTERClassifier().fit(X + news, y + [None] * 8)  # doctest: +SKIP
+    >>> model.predict(["a fine play"])  # doctest: +SKIP
+    array([1])
+    """
+
+    weight_decay: float = 0.01
+    objective: str = "adversarial"
+    strength: float = 0.1
+    dropout: float = 0.1
+    max_grad_norm: float | None = 1.0
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "objective": [StrOptions({"adversarial", "multitask", "plain"})],
+        "strength": [NON_NEGATIVE],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "max_grad_norm": [POSITIVE, None],
+    }
+    _target_kind: ClassVar[TargetKind] = "labelled"
+
+    def _train(self, data: FitData, run: Run) -> nn.Module:
+        strength = -self.strength if self.objective == "multitask" else self.strength
+        network = AFTERNetwork(*self._new_parts(run), strength, self.dropout)
+        # The paper's batch, epochs and rate suit a transformer; small networks keep their own.
+        is_text = self._input_kind_ == "text"
+        size, epochs, lr = (14, 4, PretrainedText.default_lr) if is_text else (64, 10, 3e-3)
+        main = run.stream(data.labelled, usual_batch_size=size)
+        main, validation = run.hold_out(main, network.task_loss, checks_per_epoch=5)
+        streams = {"main": main}
+        if self.objective != "plain" and data.has_both_domains:
+            pool = run.stream(~data.target)
+            chosen = run.rng.permutation(len(pool))[: len(main)]
+            streams["auxiliary"] = replace(pool.subset(chosen), batch_size=main.batch_size)
+        stage = Stage(
+            "fine-tuning",
+            streams,
+            [Phase(network.loss)],
+            epochs=run.epochs(main, epochs),
+            lr=run.lr(lr),
+            options={"eps": 1e-6},
+            weight_decay=self.weight_decay,
+            schedule=warm_up_then_fall,
+            max_grad_norm=self.max_grad_norm,
+            validation=validation,
+        )
+        run.train(network, stage)
+        return network
+
+    def _read_fit_arguments(self, *arguments: Any) -> FitData:
+        data = super()._read_fit_arguments(*arguments)
+        data = replace(
+            data, labels=data.labels_of(data.target), labelled=data.labelled & data.target
+        )
+        self.classes_ = data.classes
+        if len(self.classes_) < 2:
+            raise ValueError("AFTERClassifier needs 2 classes or more, but the target has 1 class.")
+        return data
+
+    def _can_adapt(self, data: FitData) -> bool:
+        return self.objective == "plain" or data.has_both_domains
+
+    def _encoder_is_pretrained(self, data: FitData) -> bool:
+        return has_weights(self.encoder)
+
+    def _check_X(self, X: Any, domains: Domains | None = None) -> Matrix:
+        if self.encoder is None and getattr(self, "_input_kind_", _kind_of(X)) == "text":
+            return check_texts(X)
+        return super()._check_X(X, domains)
+
+    def _default_encoder(self, X: Matrix) -> nn.Module:
+        return PretrainedText() if self._input_kind_ == "text" else super()._default_encoder(X)
+
+
+def _kind_of(X: Any) -> str:
+    """Tell raw text from features by the first entry."""
+    if num_rows(X) == 0 or isinstance(X, Dataset) or sparse.issparse(X):
+        return "features"
+    first = np.array(take_rows(X, np.arange(1)), dtype=object).flat
+    return "text" if isinstance(next(first, None), str) else "features"
