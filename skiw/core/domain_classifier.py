@@ -6,21 +6,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from scipy.special import logit
-from sklearn.utils import get_tags
 
+from skiw.core.cross_fitting import Folds, class_scores, draw_folds, without_nan
 from skiw.core.random import seeded_clone
-from skiw.core.routing import contains, fit_weighted, weight_params
+from skiw.core.routing import fit_weighted, weight_params
 from skiw.core.types import Floats, Indices, Mask, Matrix
 from skiw.numerics.blocks import map_blocks
 from skiw.numerics.device import dense
 from skiw.numerics.logistic import fit_logistic_folds, platt_scaling
-from skiw.numerics.scaling import ColumnScaling, RowKeys, evenly_spaced
+from skiw.numerics.scaling import ColumnScaling
 from skiw.numerics.weights import separation, trusted_share
 
-_STRIPES_PER_FOLD = 20
-# A row this common is a category rather than a sample: held out, nothing would stand in for it.
-_MANY_COPIES = 10
 # The variance of the log-odds that the default model expects before it sees the data.
 _PRIOR_VARIANCE = 10.0
 # It also takes the columns' squares, if there are few columns and many rows for each.
@@ -28,42 +24,6 @@ _FEW_COLUMNS = 50
 _ROWS_PER_SQUARE = 20
 # The squared separation of held-out scores by chance: above 1, as folds share training rows.
 _CHANCE_LEVEL = 2.0
-
-
-@dataclass(frozen=True)
-class Folds:
-    """Folds that follow from a row's content, so that copies and new rows have one too.
-
-    The range of the rows' keys is cut into thin stripes, which are dealt out to the folds.
-    """
-
-    keys: RowKeys
-    edges: Floats
-    n_folds: int
-
-    def __call__(self, X: Matrix) -> Indices:
-        return self.of_keys(self.keys(X))
-
-    def of_keys(self, keys: Floats) -> Indices:
-        return np.searchsorted(self.edges, keys) % self.n_folds
-
-
-def draw_folds(
-    X: Matrix, scaling: ColumnScaling, n_folds: int, rng: np.random.Generator
-) -> tuple[Folds, Indices, NDArray[np.bool_]]:
-    """Return the folds, each row's fold, and for each fold the mask of its training rows."""
-    row_keys = RowKeys.draw(scaling, rng)
-    keys = row_keys(X)
-    order = keys.argsort()
-    ordered = keys[order]
-    starts = 1 + np.flatnonzero(np.diff(ordered) > 1e-10)  # of each run of copies but the first
-    cuts = evenly_spaced(starts, _STRIPES_PER_FOLD * n_folds - 1)
-    folds = Folds(row_keys, (ordered[cuts - 1] + ordered[cuts]) / 2, n_folds)
-    fold = folds.of_keys(keys)
-    training = fold != np.arange(n_folds)[:, None]
-    copies = np.diff(starts, prepend=0, append=len(keys))
-    training[:, order[np.repeat(copies >= _MANY_COPIES, copies)]] = True
-    return folds, fold, training
 
 
 @dataclass(frozen=True)
@@ -90,14 +50,8 @@ class UserModels:
     estimators: list[Any]
 
     def scores(self, X: Matrix, fold: Indices) -> Floats:
-        scores = np.empty(len(fold))
-        for index in np.unique(fold):
-            model, rows = self.estimators[index], fold == index
-            if hasattr(model, "decision_function"):
-                scores[rows] = model.decision_function(X[rows])
-            else:  # votes of trees or neighbours are often exactly 0 or 1
-                scores[rows] = logit(0.005 + 0.99 * model.predict_proba(X[rows])[:, 1])
-        return scores
+        by_class = class_scores(self.estimators, X, fold)
+        return by_class[:, 1] - by_class[:, 0]
 
 
 @dataclass(frozen=True)
@@ -111,7 +65,7 @@ class DomainClassifier:
 
     def log_odds(self, X: Matrix) -> Floats:
         """Return the log of target density over source density; held out for a fitted row."""
-        return self.slope * self.models.scores(X, self.folds(without_nan(X))) + self.intercept
+        return self.slope * self.models.scores(X, self.folds(X)) + self.intercept
 
 
 def fit_domain_classifier(
@@ -123,11 +77,9 @@ def fit_domain_classifier(
     of `estimator`, any classifier, are calibrated on the held-out rows. The log-odds are all 0
     where they tell the domains apart no better than chance would.
     """
-    filled = X if estimator is None else without_nan(X)
+    filled = without_nan(X)
     scaling = ColumnScaling.of(filled)
-    folds, fold, training = draw_folds(filled, scaling, n_folds, rng)
-    for domain in (is_target, ~is_target):  # no model can do without a whole domain
-        training |= domain & ~(training & domain).any(axis=1, keepdims=True)
+    folds, fold, training = draw_folds(filled, is_target.astype(np.intp), scaling, n_folds, rng)
 
     models: LinearModels | UserModels
     if estimator is None:
@@ -144,21 +96,6 @@ def fit_domain_classifier(
         slope, intercept = platt_scaling(scores, is_target, _balanced(is_target, np.True_))
         classifier = replace(classifier, slope=trust * slope, intercept=trust * intercept)
     return classifier, classifier.slope * scores + classifier.intercept
-
-
-def accepts_nan(estimator: Any) -> bool:
-    """Tell whether a user's classifier, or a step of it such as an imputer, takes NaN."""
-    return contains(
-        estimator,
-        lambda part: hasattr(part, "__sklearn_tags__") and get_tags(part).input_tags.allow_nan,
-    )
-
-
-def without_nan(X: Matrix) -> Matrix:
-    """Return rows with 0 for NaN, which is enough to give each a key."""
-    if sp.issparse(X):
-        return sp.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
-    return np.nan_to_num(X) if np.isnan(X.sum()) else X
 
 
 def _fit_linear(

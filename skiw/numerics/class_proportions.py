@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.optimize import nnls
 
+from .weights import trusted_share
+
 
 def reweigh_classes(probabilities: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
     """Return the probabilities that hold once each class's prior is multiplied by its weight."""
@@ -58,3 +60,15 @@ def confusion_proportions(
         np.concatenate([observed, pull * sizes / sizes.sum()]),
     )
     return proportions / proportions.sum()
+
+
+def trusted_shift(on_source: np.ndarray, on_target: np.ndarray) -> float:
+    """Return the share of a change of proportions that is not chance, by Hotelling's statistic.
+
+    The arguments are a classifier's probabilities on held-out source rows and on target rows.
+    """
+    freedom = on_source.shape[1] - 1
+    gap = on_target.mean(axis=0) - on_source.mean(axis=0)
+    noise = np.cov(np.vstack([on_source, on_target]).T) * (1 / len(on_source) + 1 / len(on_target))
+    statistic = gap @ np.linalg.solve(noise + 1e-14 * np.eye(freedom + 1), gap)
+    return trusted_share(statistic, chance_level=freedom + np.sqrt(2 * freedom))

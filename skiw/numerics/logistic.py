@@ -1,8 +1,8 @@
-"""Binary logistic regression in the two forms that cross-fitting needs."""
+"""Logistic regression as cross-fitting needs it: many folds at once, and calibration."""
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, log_softmax
 
 from .device import Array
 
@@ -63,3 +63,27 @@ def platt_scaling(
         if step @ gradient < 1e-5 * weights.sum():
             break
     return float(line[0]), float(line[1])
+
+
+def temperature_scaling(scores: np.ndarray, classes: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the `slope` and class `biases` that calibrate ``softmax(slope * scores + biases)``.
+
+    `scores` are held out, one column a class, and `classes` are positions. The biases matter to
+    an estimate of class proportions (Alexandari, Kundaje and Shrikumar, 2020).
+    """
+    n_rows, n_classes = scores.shape
+    # One row's worth of doubt for each class keeps the slope finite if the scores separate them.
+    labels = (n_rows * np.eye(n_classes)[:, classes] + 1) / (n_rows + n_classes)
+    scores = np.ascontiguousarray((scores - scores.mean(axis=1, keepdims=True)).T)
+    spread = scores.std() or 1.0
+    scores /= spread
+
+    def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
+        log_fitted = log_softmax(line[0] * scores + line[1:, None], axis=0)
+        errors = (np.exp(log_fitted) - labels) / n_rows
+        gradient = np.append(np.vdot(errors, scores), errors.sum(axis=1))
+        return -np.vdot(labels, log_fitted) / n_rows, gradient
+
+    start, bounds = np.zeros(n_classes + 1), [(0, None), *[(None, None)] * n_classes]
+    line = minimize(loss_and_gradient, start, jac=True, bounds=bounds, tol=1e-10).x
+    return float(line[0] / spread), line[1:]

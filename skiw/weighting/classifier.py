@@ -3,10 +3,11 @@
 from numbers import Integral
 from typing import Any
 
+from skiw.core.cross_fitting import SCORING_CLASSIFIER, accepts_nan
 from skiw.core.data import FitData
-from skiw.core.domain_classifier import accepts_nan, fit_domain_classifier
+from skiw.core.domain_classifier import fit_domain_classifier
 from skiw.core.random import make_rng
-from skiw.core.sklearn_private import HasMethods, Interval
+from skiw.core.sklearn_private import Interval
 from skiw.core.types import Floats, Matrix, Seed
 from skiw.weighting.ratio import RatioWeighter, ratio_docstring
 
@@ -56,11 +57,7 @@ class ClassifierWeighter(RatioWeighter):
 
     _parameter_constraints = {
         **RatioWeighter._parameter_constraints,
-        "estimator": [
-            HasMethods(["fit", "decision_function"]),
-            HasMethods(["fit", "predict_proba"]),
-            None,
-        ],
+        "estimator": [*SCORING_CLASSIFIER, None],
         "n_folds": [Interval(Integral, 2, None, closed="left")],
     }
 

@@ -14,6 +14,9 @@ from skiw.exceptions import PoorOverlapWarning
 from skiw.numerics.weights import Tempering, default_effective_size, temper
 from skiw.weighting.docstrings import INPUT_ATTRIBUTES, with_entries
 
+# A typical target row with less weight than this is within reach of however small a source.
+_BEYOND = 10
+
 _PARAMETERS = """min_effective_size : "auto", int or float, default="auto"
         The effective number of source rows to keep. Weights that would leave fewer are tempered,
         with a :class:`~skiw.exceptions.PoorOverlapWarning`. A float is a share of the source,
@@ -90,7 +93,7 @@ class RatioWeighter(BaseWeighter):
                 f"tempered its weights (power {to_weights.exponent:.2g}) to keep an effective "
                 f"{kept:.0f} of {n_source} source rows. They correct only part of the shift"
             )
-        elif np.median(to_weights(on_target)) * kept > n_source:
+        elif kept > 0 and np.median(to_weights(on_target)) > max(n_source / kept, _BEYOND):
             # True weights leave n / (their mean on the target) rows. The source's own weights
             # cannot show that loss when no source row lies where the target does.
             consequence = "can correct only part of the shift: most target rows lie beyond it"

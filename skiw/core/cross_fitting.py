@@ -1,0 +1,90 @@
+"""Score every row, fitted or new, by the one of several classifiers that has not seen it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.utils import get_tags
+
+from skiw.core.routing import contains
+from skiw.core.sklearn_private import HasMethods
+from skiw.core.types import Floats, Indices, Matrix
+from skiw.numerics.scaling import ColumnScaling, RowKeys, evenly_spaced
+
+#: The parameter constraint of a classifier that `class_scores` can read.
+SCORING_CLASSIFIER = [
+    HasMethods(["fit", "decision_function"]),
+    HasMethods(["fit", "predict_proba"]),
+]
+
+_STRIPES_PER_FOLD = 20
+# A row this common is a category rather than a sample: held out, nothing would stand in for it.
+_MANY_COPIES = 10
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Folds that follow from a row's content, so that copies and new rows have one too.
+
+    The range of the rows' keys is cut into thin stripes, which are dealt out to the folds.
+    """
+
+    keys: RowKeys
+    edges: Floats
+    n_folds: int
+
+    def __call__(self, X: Matrix) -> Indices:
+        return self.of_keys(self.keys(without_nan(X)))
+
+    def of_keys(self, keys: Floats) -> Indices:
+        return np.searchsorted(self.edges, keys) % self.n_folds
+
+
+def draw_folds(
+    X: Matrix, classes: Indices, scaling: ColumnScaling, n_folds: int, rng: np.random.Generator
+) -> tuple[Folds, Indices, NDArray[np.bool_]]:
+    """Return the folds, each row's fold, and for each fold the mask of its training rows."""
+    row_keys = RowKeys.draw(scaling, rng)
+    keys = row_keys(X)
+    order = keys.argsort()
+    ordered = keys[order]
+    starts = 1 + np.flatnonzero(np.diff(ordered) > 1e-10)  # of each run of copies but the first
+    cuts = evenly_spaced(starts, _STRIPES_PER_FOLD * n_folds - 1)
+    folds = Folds(row_keys, (ordered[cuts - 1] + ordered[cuts]) / 2, n_folds)
+    fold = folds.of_keys(keys)
+    training = fold != np.arange(n_folds)[:, None]
+    copies = np.diff(starts, prepend=0, append=len(keys))
+    training[:, order[np.repeat(copies >= _MANY_COPIES, copies)]] = True
+    for members in classes == np.unique(classes)[:, None]:  # no model can do without a class
+        training |= members & ~(training & members).any(axis=1, keepdims=True)
+    return folds, fold, training
+
+
+def class_scores(estimators: list[Any], X: Matrix, fold: Indices) -> Floats:
+    """Return each row's uncalibrated log-probabilities, from the classifier of its fold."""
+    scores = np.zeros((len(fold), len(estimators[0].classes_)))
+    for index in np.unique(fold):
+        model, rows = estimators[index], fold == index
+        if hasattr(model, "decision_function"):
+            decisions = model.decision_function(X[rows])
+            scores[rows, 1 if decisions.ndim == 1 else slice(None)] = decisions
+        else:  # votes of trees or neighbours are often exactly 0
+            scores[rows] = np.log(0.005 + model.predict_proba(X[rows]))
+    return scores
+
+
+def accepts_nan(estimator: Any) -> bool:
+    """Tell whether a user's classifier, or a step of it such as an imputer, takes NaN."""
+    return contains(
+        estimator,
+        lambda part: hasattr(part, "__sklearn_tags__") and get_tags(part).input_tags.allow_nan,
+    )
+
+
+def without_nan(X: Matrix) -> Matrix:
+    """Return rows with 0 for NaN, which is enough to give each a key."""
+    if sp.issparse(X):
+        return sp.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
+    return np.nan_to_num(X) if np.isnan(X.sum()) else X

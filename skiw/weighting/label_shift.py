@@ -1,0 +1,240 @@
+"""Weights for a target whose classes look as they do in the source but occur in other shares."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from skiw.core.cross_fitting import (
+    SCORING_CLASSIFIER,
+    Folds,
+    accepts_nan,
+    class_scores,
+    draw_folds,
+    without_nan,
+)
+from skiw.core.data import FitData
+from skiw.core.domain_classifier import fit_domain_classifier
+from skiw.core.labels import split_labels
+from skiw.core.random import make_rng, seeded_clone
+from skiw.core.sklearn_private import Interval, StrOptions
+from skiw.core.types import Floats, Indices, Matrix, Rows, Seed
+from skiw.numerics.class_proportions import confusion_proportions, em_proportions, trusted_shift
+from skiw.numerics.device import dense
+from skiw.numerics.logistic import temperature_scaling
+from skiw.numerics.scaling import ColumnScaling, evenly_spaced
+from skiw.weighting.ratio import RatioWeighter, ratio_docstring
+
+_OVERLAP_ROWS = 500
+# A class that the target lacks keeps this weight, so that a learner still knows of it.
+_LEAST_WEIGHT = 1e-6
+
+
+@dataclass
+class _ClassModel:
+    """A cross-fitted classifier of the source's classes, calibrated on its held-out rows."""
+
+    folds: Folds
+    estimators: list[Any]
+    #: None for a user's classifier, which gets the rows as they are.
+    scaling: ColumnScaling | None
+    is_sparse: bool
+    slope: float = 1.0
+    biases: Any = 0.0
+
+    def features(self, X: Matrix) -> Matrix:
+        if self.scaling is None:
+            return X
+        return self.scaling(sp.csr_array(X) if self.is_sparse else dense(X))
+
+    def calibrated(self, scores: Floats) -> Floats:
+        return softmax(self.slope * scores + self.biases, axis=1)
+
+    def probabilities(self, X: Matrix) -> Floats:
+        return self.calibrated(class_scores(self.estimators, self.features(X), self.folds(X)))
+
+
+@ratio_docstring
+class LabelShiftWeighter(RatioWeighter):
+    """Weigh each source row by how much commoner its class is in the target.
+
+    The target's class proportions are estimated from what a cross-fitted, calibrated classifier
+    says about its rows, and shrunk to the source's as far as chance could explain the change.
+
+    Several sources are pooled. The method assumes that each class looks the same in both domains,
+    and that only the class proportions differ. It does not use the target's labels.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        Any classifier with ``decision_function`` or ``predict_proba``. NaN is allowed if it
+        takes NaN. None is a regularised logistic regression on scaled columns.
+    method : {"em", "confusion"}, default="em"
+        Maximise the likelihood of the target's rows by EM, or invert the confusion matrix. EM is
+        more precise; the confusion matrix does not rest on the calibration.
+    n_folds : int, default=5
+        The number of folds.
+    {ratio_parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    source_proportions_ : ndarray of shape (n_classes,)
+        The share of each class in the source.
+    target_proportions_ : ndarray of shape (n_classes,)
+        Its estimated share in the target.
+    {ratio_attributes}
+
+    References
+    ----------
+    M. Saerens, P. Latinne and C. Decaestecker, "Adjusting the outputs of a classifier to new a
+    priori probabilities: a simple procedure", Neural Computation, 2002.
+
+    Z. Lipton, Y.-X. Wang and A. Smola, "Detecting and correcting for label shift with black box
+    predictors", ICML 2018.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skiw
+    >>> classes = np.repeat([0, 1, 0, 1], [250, 250, 400, 100])
+    >>> X = np.random.default_rng(0).normal(3 * classes)[:, None]
+    >>> y = np.where(np.arange(1000) < 500, classes, np.nan)
+    >>> skiw.LabelShiftWeighter(random_state=0).fit(X, y).target_proportions_.round(1)
+    array([0.8, 0.2])
+    """
+
+    _parameter_constraints = {
+        **RatioWeighter._parameter_constraints,
+        "estimator": [*SCORING_CLASSIFIER, None],
+        "method": [StrOptions({"em", "confusion"})],
+        "n_folds": [Interval(Integral, 2, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        method: str = "em",
+        n_folds: int = 5,
+        min_effective_size: str | float = "auto",
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.n_folds = n_folds
+        self.min_effective_size = min_effective_size
+        self.random_state = random_state
+
+    def predict_weights(self, X: Rows, y: Any = None) -> Floats:
+        """Weigh rows as source rows, on the scale of ``sample_weight_``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, new or not.
+        y : array-like of shape (n_samples,), default=None
+            Their labels. A row with one gets its class's weight, as it did in ``fit``. A row
+            without gets the classes' weights averaged by its probabilities.
+
+        Returns
+        -------
+        weights : ndarray of shape (n_samples,)
+            A non-negative weight for each row.
+        """
+        X = self._check_new_X(X)
+        labels, labelled = split_labels(y, X.shape[0])
+        position = {label: index for index, label in enumerate(self.classes_.tolist())}
+        if unknown := set(labels.tolist()) - set(position):
+            raise ValueError(f"y holds {unknown.pop()!r}, which is none of {list(position)}.")
+        if self._to_weights_ is None:
+            return np.ones(X.shape[0])
+        classes = np.full(X.shape[0], -1)
+        classes[labelled] = [position[label] for label in labels.tolist()]
+        return self._to_weights_(self._log_class_ratio(X, classes))
+
+    def _fit_weights(self, data: FitData) -> Floats:
+        counts = np.bincount(data.class_index[data.source & data.labelled], None, len(data.classes))
+        if np.count_nonzero(counts) < 2:
+            raise ValueError("LabelShiftWeighter needs 2 classes or more in the source, not 1.")
+        self.source_proportions_ = counts / counts.sum()
+        self.target_proportions_ = self.source_proportions_.copy()
+        return super()._fit_weights(data)
+
+    def _fit_log_ratio(self, data: FitData) -> tuple[Floats, Floats]:
+        rng, known = make_rng(self.random_state), self.source_proportions_ > 0
+        labelled = data.source & data.labelled
+        classes = (known.cumsum() - 1)[data.class_index[labelled]]
+        on_source = self._fit_classifier(data.rows(labelled), classes, rng)
+        on_target = self._model_.probabilities(data.rows(data.target))
+
+        before = self.source_proportions_[known]
+        if self.method == "confusion":
+            # With the prior taken out, a rare class is predicted too.
+            predicted = [(part / before).argmax(axis=1) for part in (on_source, on_target)]
+            after = confusion_proportions(predicted[0], classes, predicted[1])
+        else:
+            after, converged = em_proportions(on_target, before, max_iter=10_000)
+            if not converged:
+                warnings.warn(
+                    "LabelShiftWeighter's EM stopped early, as the classifier hardly tells the "
+                    "classes apart. Pass a better estimator.",
+                    ConvergenceWarning,
+                    stacklevel=6,
+                )
+        self.target_proportions_[known] += trusted_shift(on_source, on_target) * (after - before)
+        log_ratios = self._log_class_ratio(data.rows(data.source), data.class_index[data.source])
+        return log_ratios, self._target_log_odds(data, rng)
+
+    def _fit_classifier(self, X: Matrix, classes: Indices, rng: np.random.Generator) -> Floats:
+        """Set ``_model_``, and return its held-out probabilities."""
+        filled = without_nan(X)
+        scaling = ColumnScaling.of(filled)
+        folds, fold, training = draw_folds(filled, classes, scaling, self.n_folds, rng)
+        model = _ClassModel(folds, [], scaling if self.estimator is None else None, sp.issparse(X))
+        default = LogisticRegression(C=10 / (scaling.variance.sum() or 1), tol=1e-6, max_iter=1000)
+        features = model.features(X)
+        for rows in training:
+            estimator = seeded_clone(default if self.estimator is None else self.estimator, rng)
+            model.estimators.append(estimator.fit(features[rows], classes[rows]))
+        scores = class_scores(model.estimators, features, fold)
+        model.slope, model.biases = temperature_scaling(scores, classes)
+        self._model_ = model
+        return model.calibrated(scores)
+
+    def _log_class_ratio(self, X: Matrix, classes: Indices) -> Floats:
+        """Return the log ratio of each row's class, or of its expectation where that is -1."""
+        known, unlabelled = self.source_proportions_ > 0, classes < 0
+        by_class = np.ones(len(known))
+        by_class[known] = self.target_proportions_[known] / self.source_proportions_[known]
+        ratios = by_class[classes]
+        if unlabelled.any():
+            ratios[unlabelled] = self._model_.probabilities(X[unlabelled]) @ by_class[known]
+        return np.log(np.maximum(ratios, _LEAST_WEIGHT))
+
+    def _target_log_odds(self, data: FitData, rng: np.random.Generator) -> Floats:
+        """Return some target rows' log density ratio: class weights cannot show poor overlap."""
+        filled = without_nan(data.X)
+        ranking = self._model_.folds.keys(filled).argsort()
+        samples = [
+            evenly_spaced(ranking[domain[ranking]], _OVERLAP_ROWS)
+            for domain in (data.source, data.target)
+        ]
+        rows = np.concatenate(samples)
+        return fit_domain_classifier(filled[rows], data.target[rows], rng)[1][data.target[rows]]
+
+    def _has_class_labels(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = accepts_nan(self.estimator)
+        return tags
