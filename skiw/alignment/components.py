@@ -23,6 +23,8 @@ NO_VARIATION = (
     "Each domain needs at least 2 different rows."
 )
 _AUTO_SAMPLE = 2000
+_LEAST_SHARE = 0.05
+_MOST_VARIANCE = 10
 
 
 def settle_count(estimator: Any, available: int, n_rows: int) -> int:
@@ -38,6 +40,17 @@ def settle_count(estimator: Any, available: int, n_rows: int) -> int:
             stacklevel=2,
         )
     return available
+
+
+def output_scales(variances: Floats) -> Floats:
+    """Return a factor for each component that readies it for a model with default regularisation.
+
+    Relative sizes are kept, except that tiny components are lifted: where features have unlike
+    units, most components are tiny beside the first, and such a model would ignore them.
+    """
+    lifted = np.maximum(variances, _LEAST_SHARE * variances.mean())
+    total = min(len(variances), _MOST_VARIANCE)
+    return np.sqrt(lifted / variances * total / lifted.sum())
 
 
 def domain_masks(data: FitData) -> tuple[Mask, Mask]:

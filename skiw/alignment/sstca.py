@@ -58,9 +58,10 @@ class SSTCATransformer(TCATransformer):
         What the labels are. ``"auto"`` takes fractions, or whole numbers that seldom repeat, as
         a regression target.
     scaling : {"auto", "unit", "whiten"}, default="auto"
-        ``"auto"`` keeps the components' relative sizes, shrinks any that still carries the gap,
-        and gives them a mean variance of 1, as a regularised model expects. ``"unit"`` gives the
-        columns of W unit length. ``"whiten"`` makes ``W' K H Ky H K W`` the identity.
+        ``"unit"`` gives the columns of W unit length. ``"whiten"`` makes ``W' K H Ky H K W`` the
+        identity. ``"auto"`` is ``"unit"`` made ready for a regularised model: tiny components are
+        lifted, the variance is 1 a component and at most 10 in all, and then any component that
+        still carries the gap is shrunk.
     n_landmarks : int, "auto" or None, default="auto"
         The number of rows on which a Nystrom form of the kernel is built. None is the exact
         kernel. ``"auto"`` is exact up to 10,000 rows, and takes 1,000 landmarks beyond.

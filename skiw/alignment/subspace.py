@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from skiw.alignment.components import COUNT, domain_subspaces, settle_count
+from skiw.alignment.components import COUNT, domain_subspaces, output_scales, settle_count
 from skiw.core.containers import take_rows
 from skiw.core.data import FitData
 from skiw.core.domains import TARGET
+from skiw.core.sklearn_private import StrOptions
 from skiw.core.transformers import PerDomainTransformer
 from skiw.core.types import Indices, Matrix
 from skiw.numerics.subspaces import project
@@ -26,13 +27,17 @@ class SubspaceAlignmentTransformer(PerDomainTransformer):
     ----------
     n_components : int, default=None
         The dimension of the subspaces. None keeps 50, or as many as both domains support.
+    scaling : {"auto", "unit"}, default="auto"
+        ``"unit"`` keeps the columns of Pt at unit length. ``"auto"`` readies the output for a
+        regularised model: tiny components are lifted, and the variance is 1 a component, at most
+        10 in all.
 
     Attributes
     ----------
     source_components_ : ndarray of shape (n_components_, n_features)
         The aligned source directions, the transpose of ``Ps Ps' Pt``.
     target_components_ : ndarray of shape (n_components_, n_features)
-        The target's principal directions.
+        The target's principal directions, scaled.
     source_mean_ : ndarray of shape (n_features,)
         The source's mean.
     target_mean_ : ndarray of shape (n_features,)
@@ -59,16 +64,22 @@ class SubspaceAlignmentTransformer(PerDomainTransformer):
     (3, 2)
     """
 
-    _parameter_constraints = {"n_components": [COUNT, None]}
+    _parameter_constraints = {
+        "n_components": [COUNT, None],
+        "scaling": [StrOptions({"auto", "unit"})],
+    }
     _min_domain_rows = 2
 
-    def __init__(self, n_components: int | None = None) -> None:
+    def __init__(self, n_components: int | None = None, *, scaling: str = "auto") -> None:
         self.n_components = n_components
+        self.scaling = scaling
 
     def _fit(self, data: FitData) -> None:
         source, target = domain_subspaces(data, self.n_components or _DEFAULT_COMPONENTS)
         size = settle_count(self, min(len(source.variances), len(target.variances)), data.n_rows)
         Ps, Pt = source.basis[:, :size], target.basis[:, :size]
+        if self.scaling == "auto":
+            Pt = Pt * output_scales(target.variances[:size])
         self.source_mean_, self.source_components_ = source.mean, (Pt.T @ Ps) @ Ps.T
         self.target_mean_, self.target_components_ = target.mean, Pt.T
         self.n_components_ = size

@@ -11,6 +11,7 @@ from skiw.alignment.components import (
     POSITIVE,
     domain_masks,
     mean_gap_contrast,
+    output_scales,
     settle_count,
 )
 from skiw.alignment.feature_space import (
@@ -67,9 +68,10 @@ class TCATransformer(SharedTransformer):
     kernel_params : dict, default=None
         The kernel's other parameters, such as ``degree`` and ``coef0``.
     scaling : {"auto", "unit", "whiten"}, default="auto"
-        ``"auto"`` keeps the components' relative sizes, shrinks any that still carries the gap,
-        and gives them a mean variance of 1, as a regularised model expects. ``"unit"`` gives the
-        columns of W unit length. ``"whiten"`` makes ``W' K H K W`` the identity.
+        ``"unit"`` gives the columns of W unit length. ``"whiten"`` makes ``W' K H K W`` the
+        identity. ``"auto"`` is ``"unit"`` made ready for a regularised model: tiny components are
+        lifted, the variance is 1 a component and at most 10 in all, and then any component that
+        still carries the gap is shrunk.
     n_landmarks : int, "auto" or None, default="auto"
         The number of rows on which a Nystrom form of the kernel is built. None is the exact
         kernel. ``"auto"`` is exact up to 10,000 rows, and takes 1,000 landmarks beyond.
@@ -188,7 +190,8 @@ class TCATransformer(SharedTransformer):
         elif self.scaling == "whiten":
             W /= np.sqrt(total_weight * values)
         else:
-            W /= np.sqrt(self._variances(space, W, values).mean())
+            # A column's length falls below 1 as far as it carries the gap, and that is kept.
+            W *= output_scales(self._variances(space, W, values) / (W**2).sum(axis=0))
         return space, W * self._keep_components(data, space, W)
 
     def _contrasts(self, data: FitData) -> Floats:

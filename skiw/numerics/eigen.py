@@ -2,18 +2,20 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .device import CPU, Array, Device, device_of, namespace, to_host
-from .linalg import cholesky, eigh, solve_triangular
+from .linalg import cholesky, eigh, solve_triangular, squared_norms
 
 #: Multiplies a symmetric matrix by float64 columns, on their device.
 Operator = Callable[[Array], Array]
 
 _DENSE_SIZE = 256
 _MOST_BLOCKS = 10
+_KEPT_BLOCKS = 3
 _MOST_STEPS = 200
 # A GPU multiplies by this many columns nearly as fast as by a few, and then needs fewer steps.
 _GPU_BLOCK = 96
@@ -80,68 +82,104 @@ def largest_signs(columns: np.ndarray) -> np.ndarray:
     return np.where(largest < 0, -1, 1).astype(columns.dtype)
 
 
+class _Basis:
+    """Orthonormal vectors V, with ``M V`` and ``V' M V`` for each operator M.
+
+    Vectors are stored as rows, so that those in use are one contiguous piece.
+    """
+
+    def __init__(self, operators: list[Operator], size: int, capacity: int, device: Device) -> None:
+        empty = partial(device.xp.empty, dtype=device.xp.float64, device=device.handle)
+        self.operators, self.capacity, self.count = operators, capacity, 0
+        self._rows = [empty((capacity, size)) for _ in range(1 + len(operators))]
+        self._projected = [empty((capacity, capacity)) for _ in operators]
+
+    @property
+    def vectors(self) -> Array:
+        return self._rows[0][: self.count, :]
+
+    @property
+    def images(self) -> list[Array]:
+        return [rows[: self.count, :] for rows in self._rows[1:]]
+
+    @property
+    def projected(self) -> list[Array]:
+        return [matrix[: self.count, : self.count] for matrix in self._projected]
+
+    def without_span(self, rows: Array) -> Array:
+        return rows - (rows @ self.vectors.T) @ self.vectors
+
+    def extend(self, rows: Array) -> None:
+        new = slice(self.count, self.count + rows.shape[0])
+        self._rows[0][new, :], self.count = rows, new.stop
+        for operator, images, matrix in zip(
+            self.operators, self._rows[1:], self._projected, strict=True
+        ):
+            images[new, :] = operator(rows.T).T
+            border = images[new, :] @ self.vectors.T
+            matrix[new, : new.stop], matrix[: new.stop, new] = border, border.T
+
+    def restrict(self, mixes: Array) -> None:
+        """Keep only the combinations of the vectors that the orthonormal rows of `mixes` give."""
+        count = mixes.shape[0]
+        for rows in self._rows:
+            rows[:count, :] = mixes @ rows[: self.count, :]
+        for matrix, used in zip(self._projected, self.projected, strict=True):
+            matrix[:count, :count] = mixes @ used @ mixes.T
+        self.count = count
+
+
 def _block_krylov(
     operators: list[Operator], start: Array, n_pairs: int, floor: float, tol: float
 ) -> tuple[Array, Array]:
     """Grow a basis by the residuals of its best vectors, which span the next Krylov block."""
-    device, block = device_of(start), start.shape[1]
-    xp = device.xp
-    basis = _orthonormal(start)
-    if basis.shape[1] == 0:
-        return xp.sum(basis, axis=0), basis
-    images = [operator(basis) for operator in operators]
-    projected = [basis.T @ image for image in images]
+    device, (size, block) = device_of(start), start.shape
+    xp, basis = device.xp, _Basis(operators, size, _MOST_BLOCKS * block, device)
+    new = _orthonormal(start.T)
+    if new.shape[0] == 0:
+        return xp.sum(new, axis=1), new.T
     for _ in range(_MOST_STEPS):
-        values, ritz = descending_eigh(*projected)
-        values = values[: min(block, values.shape[0])]
-        best = ritz[:, : values.shape[0]]
-        residuals = images[0] @ best
+        basis.extend(new)
+        values, ritz = descending_eigh(*basis.projected)
+        values = values[: min(block, basis.count)]
+        best = ritz[:, : values.shape[0]].T
+        residuals = best @ basis.images[0]
         if len(operators) == 2:
-            residuals -= images[1] @ (best * values)
+            residuals -= (values[:, None] * best) @ basis.images[1]
         # What lies within the basis is rounding in the products, which no step can lower.
-        residuals -= basis @ (basis.T @ residuals)
-        errors, sizes = to_host(xp.linalg.vector_norm(residuals, axis=0)), to_host(values)
+        residuals = basis.without_span(residuals)
+        errors, sizes = np.sqrt(to_host(squared_norms(residuals))), to_host(values)
         is_open = errors > np.where(sizes > floor, tol * sizes + floor / 100, floor)
         if not is_open[:n_pairs].any():
             break
-        new = _orthonormal(xp.take(residuals, device.put(np.flatnonzero(is_open)), axis=1), basis)
-        if new.shape[1] == 0:
+        new = _orthonormal(xp.take(residuals, device.put(np.flatnonzero(is_open)), axis=0), basis)
+        if new.shape[0] == 0:
             break
-        if basis.shape[1] + new.shape[1] > _MOST_BLOCKS * block:  # restart from the best vectors
-            kept = _orthonormal(ritz[:, : 3 * block])
-            best, basis, images = kept.T @ best, basis @ kept, [image @ kept for image in images]
-            projected = [kept.T @ matrix @ kept for matrix in projected]
-        basis = xp.concat([basis, new], axis=1)
-        for index, operator in enumerate(operators):
-            image = operator(new)
-            images[index] = xp.concat([images[index], image], axis=1)
-            projected[index] = _bordered(projected[index], basis.T @ image)
+        if basis.count + new.shape[0] > basis.capacity:
+            kept = _orthonormal(ritz[:, : _KEPT_BLOCKS * block].T)
+            best = best @ kept.T
+            basis.restrict(kept)
     else:
         warnings.warn(
             f"The eigenvectors did not settle in {_MOST_STEPS} steps, so they are approximate.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    return values, basis[:, : best.shape[0]] @ best
+    return values, (best @ basis.vectors).T
 
 
-def _orthonormal(columns: Array, basis: Array = None) -> Array:
-    """Return orthonormal columns that span the independent part of `columns` beside `basis`."""
-    xp = namespace(columns)
-    columns = columns / xp.clip(xp.linalg.vector_norm(columns, axis=0), 1e-300, None)
-    for least in (1e-13, 0.1):  # the second pass removes the rounding of the first
-        if basis is not None:
-            columns = columns - basis @ (basis.T @ columns)
-        values, vectors = descending_eigh(columns.T @ columns)
-        rank = np.count_nonzero(to_host(values) > least)
-        columns = columns @ (vectors[:, :rank] / xp.sqrt(values[:rank]))
-        if rank == 0:
-            break
-    return columns
+def _orthonormal(rows: Array, beside: _Basis | None = None) -> Array:
+    """Return orthonormal rows that span `rows`, which are nearly orthogonal to `beside`."""
+    rows = _whitened(rows, 1e-13)
+    if rows.shape[0] == 0:
+        return rows
+    # A second pass removes the rounding that the first one magnified.
+    return _whitened(rows if beside is None else beside.without_span(rows), 0.1)
 
 
-def _bordered(matrix: Array, columns: Array) -> Array:
-    """Extend a symmetric matrix by its next `columns`."""
-    xp = namespace(matrix)
-    top = xp.concat([matrix, columns[: matrix.shape[0], :]], axis=1)
-    return xp.concat([top, columns.T], axis=0)
+def _whitened(rows: Array, least: float) -> Array:
+    xp, gram = namespace(rows), rows @ rows.T
+    scales = 1 / xp.sqrt(xp.linalg.diagonal(gram) + 1e-300)[:, None]
+    values, vectors = descending_eigh(gram * scales * scales.T)
+    rank = int(np.count_nonzero(to_host(values) > least))
+    return (scales * vectors[:, :rank] / xp.sqrt(values[:rank])).T @ rows
