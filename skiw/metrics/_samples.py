@@ -1,0 +1,63 @@
+"""Turn the two samples that a metric is given into checked matrices over the same columns."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+from skiw.core.containers import is_frame, is_text, join_rows, to_host
+from skiw.core.features import default_preprocessor
+from skiw.core.sklearn_private import num_rows
+from skiw.core.types import Matrix, Rows
+from skiw.core.validation import check_samples
+
+_NAMES = ("X_source", "X_target")
+
+
+def as_features(
+    X_source: Rows, X_target: Rows, *, min_rows: int = 1, keep_dask: bool = False
+) -> tuple[Matrix, Matrix]:
+    """Return numbers: text as TF-IDF, categories as indicators, and images flattened."""
+    _check_sizes(X_source, X_target, min_rows)
+    if any(is_text(X) or _has_categories(X) for X in (X_source, X_target)):
+        rows = join_rows(X_source, X_target, _NAMES)
+        X_source, X_target = _encode(default_preprocessor(rows), rows, num_rows(X_source))
+    return check_samples(_as_rows(X_source), _as_rows(X_target), keep_dask=keep_dask)
+
+
+def as_counts(X_source: Rows, X_target: Rows) -> tuple[Matrix, Matrix]:
+    """Return non-negative features: text as word counts."""
+    _check_sizes(X_source, X_target, 1)
+    if is_text(X_source) or is_text(X_target):
+        rows = join_rows(X_source, X_target, _NAMES)
+        X_source, X_target = _encode(CountVectorizer(), rows, num_rows(X_source))
+    return check_samples(X_source, X_target, positive_only=True)
+
+
+def column_totals(X: Matrix) -> np.ndarray:
+    """Return each column's sum, in float64."""
+    return np.asarray(X.sum(axis=0, dtype=np.float64)).ravel()
+
+
+def _check_sizes(X_source: Rows, X_target: Rows, min_rows: int) -> None:
+    for X, name in zip((X_source, X_target), _NAMES, strict=True):
+        if num_rows(X) < min_rows:
+            raise ValueError(f"{name} has {num_rows(X)} row(s), but needs at least {min_rows}.")
+
+
+def _encode(encoder: Any, rows: Rows, n_source: int) -> tuple[Matrix, Matrix]:
+    numbers = encoder.fit_transform(rows)
+    return numbers[:n_source], numbers[n_source:]
+
+
+def _has_categories(X: Rows) -> bool:
+    return is_frame(X) and X.head(1).to_numpy().dtype.kind in "OUS"
+
+
+def _as_rows(X: Rows) -> Rows:
+    """Read a flat sequence of numbers as one column, and an image as one row."""
+    shape = np.shape(X)
+    if len(shape) == 2:
+        return X
+    X = to_host(X)
+    return (X if hasattr(X, "ndim") and X.ndim > 2 else np.asarray(X)).reshape(shape[0], -1)
