@@ -155,15 +155,29 @@ def has_weights(encoder: nn.Module | None) -> bool:
     return bool(parameters) and not any(map(nn.parameter.is_lazy, parameters))
 
 
-def adopt(encoder: nn.Module, example: Any) -> tuple[nn.Module, int]:
-    """Copy an encoder for training, and find its output width by a forward pass."""
-    encoder = deepcopy(encoder).to("cpu", torch.float32).eval()
+def embedding_of(encoder: nn.Module) -> list[nn.Module]:
+    """Return an encoder's ``embedding``, else its embedding tables, else its first layer."""
+    if isinstance(named := getattr(encoder, "embedding", None), nn.Module):
+        return [named]
+    parts = list(encoder.modules())
+    tables: list[nn.Module] = [p for p in parts if isinstance(p, nn.Embedding | nn.EmbeddingBag)]
+    return tables or [part for part in parts if list(part.parameters(recurse=False))][:1]
+
+
+def try_out(module: nn.Module, example: Any, name: str) -> tuple[nn.Module, Any]:
+    """Copy the module given as argument ``name`` for training, and run it on an example."""
+    module = deepcopy(module).to("cpu", torch.float32).eval()
     try:
         with torch.no_grad():
-            features = encoder(example)
+            return module, module(example)
     except (RuntimeError, IndexError) as error:
-        raise ValueError(f"encoder cannot read the rows of X: {error}") from error
+        raise ValueError(f"{name} cannot read its input: {error}") from error
+
+
+def adopt(encoder: nn.Module, example: Any, name: str = "encoder") -> tuple[nn.Module, int]:
+    """Copy an encoder for training, and find its output width by a forward pass."""
+    encoder, features = try_out(encoder, example, name)
     if not isinstance(features, torch.Tensor) or features.ndim != 2:
         got = tuple(features.shape) if torch.is_tensor(features) else type(features).__name__
-        raise ValueError(f"encoder must return one tensor shaped (rows, features), got {got}.")
+        raise ValueError(f"{name} must return one tensor shaped (rows, features), got {got}.")
     return encoder, features.shape[1]

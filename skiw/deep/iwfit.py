@@ -17,7 +17,7 @@ from skiw.deep.base import (
     NetworkRegressor,
     NetworkTransformer,
 )
-from skiw.deep.encoders import has_weights
+from skiw.deep.encoders import embedding_of, has_weights
 from skiw.deep.network import Network
 from skiw.deep.parameters import network_estimator
 from skiw.deep.run import Run
@@ -158,12 +158,13 @@ class _IWFit(NetworkTransformer):
         burn_in = epochs // 5 if isinstance(self.burn_in, str) else self.burn_in
         weights = InstanceWeights(len(target), self.weighting, self.epsilon, burn_in, self.clip)
         network.instance_weights = weights
+        fits_noise_fast = run.is_bag_of_words or not self._has_class_labels()
         fine_tuning = Stage(
             "target",
             {"target": target},
             [Phase(network.weighted_loss)],
             epochs=epochs,
-            lr=run.lr(5e-4 if run.is_bag_of_words else 1e-3),
+            lr=run.lr(5e-4 if fits_noise_fast else 1e-3),
             schedule=run.decay(),
             weight_decay=self.weight_decay,
             frozen=frozen,
@@ -179,15 +180,6 @@ class _IWFit(NetworkTransformer):
         if self.freeze is None:
             return []
         return [network.encoder] if self.freeze == "encoder" else embedding_of(network.encoder)
-
-
-def embedding_of(encoder: nn.Module) -> list[nn.Module]:
-    """Return an encoder's ``embedding``, else its embedding tables, else its first layer."""
-    if isinstance(named := getattr(encoder, "embedding", None), nn.Module):
-        return [named]
-    parts = list(encoder.modules())
-    tables: list[nn.Module] = [p for p in parts if isinstance(p, nn.Embedding | nn.EmbeddingBag)]
-    return tables or [part for part in parts if list(part.parameters(recurse=False))][:1]
 
 
 @network_estimator

@@ -52,9 +52,9 @@ class Processes:
     """This process's place among those that train one network together."""
 
     def __init__(self) -> None:
-        from accelerate import PartialState
+        from accelerate import Accelerator
 
-        state = PartialState()
+        state = Accelerator()
         self.device: torch.device = state.device
         self.count: int = state.num_processes
         self.is_main: bool = state.is_main_process

@@ -10,6 +10,8 @@ from scipy import sparse
 
 # A spread this far below the mean is rounding error in a constant column.
 _CONSTANT = 1e-12
+# Among fewer columns than this, a shared maximum may be chance.
+_MANY_COLUMNS = 32
 
 
 @dataclass(eq=False)
@@ -50,7 +52,7 @@ def fit_input_scaling(blocks: Iterable[Any]) -> Scaling:
     So sparse input stays sparse, a rare word does not become the loudest feature, and the result
     does not depend on whether the table came dense or sparse.
     """
-    n, mean, deviations, nonzero = 0, 0.0, 0.0, 0
+    n, mean, deviations, nonzero, peak = 0, 0.0, 0.0, 0, 0.0
     for block in blocks:
         block_n, block_mean, block_deviations, block_nonzero = _moments(block)
         gap = block_mean - mean
@@ -58,10 +60,15 @@ def fit_input_scaling(blocks: Iterable[Any]) -> Scaling:
         n += block_n
         mean = mean + gap * (block_n / n)
         nonzero = nonzero + block_nonzero
+        peak = np.maximum(peak, _peaks(block))
     if not np.isfinite(deviations).all():
         raise ValueError("X holds values too large to standardise: their squares overflow.")
     mostly_zero = (2 * nonzero < n) & (block.ndim == 2)
     size_of_nonzeros = np.sqrt((deviations + n * mean**2) / np.maximum(nonzero, 1))
+    if len(peak) >= _MANY_COLUMNS and np.median(peak) > 0.99 * peak.max():
+        # Most columns end at one ceiling, so all have one unit, as pixels do. A border pixel that
+        # was barely touched must not be magnified, since another domain may fill it.
+        size_of_nonzeros = np.maximum(size_of_nonzeros, peak.max() * (nonzero > 0))
     offset = np.where(mostly_zero, 0.0, mean)
     scale = np.where(mostly_zero, size_of_nonzeros, np.sqrt(deviations / n))
     # A column that never varied carries nothing learned, so it is silenced for new rows too.
@@ -85,6 +92,14 @@ def _moments(block: Any) -> tuple[int, Any, Any, Any]:
     mean = values.mean(axis=0, dtype=np.float64)
     centred = values - mean
     return len(values), mean, np.einsum("ij,ij->j", centred, centred), np.count_nonzero(values, 0)
+
+
+def _peaks(block: Any) -> NDArray[Any]:
+    if sparse.issparse(block):
+        peaks = np.zeros(block.shape[1])
+        np.maximum.at(peaks, block.indices, block.data)
+        return peaks
+    return np.asarray(block).max(axis=(0, *range(2, block.ndim)))
 
 
 def fit_target_scaling(y: NDArray[Any], weight: NDArray[Any]) -> Scaling:

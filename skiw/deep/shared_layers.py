@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -72,8 +73,8 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
     """Learn several classification tasks on shared hidden layers, and add more later.
 
     Each labelled domain in ``sample_domain`` is a task with its own classes and its own softmax
-    layer. None need be the target. Batches mix the tasks, and every row weighs the same, so a large
-    task shapes the shared layers most. Class proportions may differ freely.
+    layer. None need be the target. Every batch mixes the tasks. Class proportions may differ
+    freely.
 
     When predicting, ``sample_domain`` names each row's task. It may be left out if there is a task
     called "target", or only one task. Probabilities have a column for each of ``classes_``, and
@@ -82,6 +83,9 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
     Parameters
     ----------
     {network_parameters}
+    balance_tasks : bool, default=True
+        Whether batches draw equally from each task. Otherwise every row counts the same, as in the
+        paper, and a small task's head gets few updates.
 
     Attributes
     ----------
@@ -112,6 +116,9 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
     ['high']
     """
 
+    balance_tasks: bool = True
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {"balance_tasks": ["boolean"]}
     _target_kind: ClassVar[TargetKind] = "absent"
 
     def _has_class_labels(self) -> bool:
@@ -140,6 +147,9 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
         heads = [nn.Linear(width, len(classes)) for classes in self.task_classes_.values()]
         network = SharedLayerNetwork(encoder, heads)
         stream, validation = run.hold_out(run.stream(data.labelled), network.task_loss)
+        if self.balance_tasks and len(heads) > 1:
+            tasks = run.y[stream.positions, 0]
+            stream = replace(stream, probability=1 / np.bincount(tasks)[tasks])
         stage = Stage(
             "tasks",
             {"tasks": stream},
@@ -234,6 +244,12 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
                 )
             found.append((tasks.index(name), domain == code))
         return found
+
+    def predict(self, X: Rows, *, sample_domain: Any = None) -> np.ndarray:
+        # Where another task's classes are words, numbers would come back as Python objects.
+        return tighten(super().predict(X, sample_domain=sample_domain))
+
+    predict.__doc__ = PerDomainClassifierMixin.predict.__doc__
 
     def _predict_proba(self, X: Matrix, domain: Indices) -> Floats:
         probabilities = np.zeros((len(domain), len(self.classes_)))

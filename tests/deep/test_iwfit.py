@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.text import TfidfVectorizer
+from torch import nn
+from torch.nn import functional as F
+
+import skiw
+from benchmarks.few_labels import draw_labels
+from benchmarks.tasks import review_stars, vectorized
+from skiw import IWFitClassifier, IWFitRegressor
+from skiw.deep.iwfit import InstanceWeights
+from skiw.exceptions import NoAdaptationWarning
+from skiw.nn import MLP, TextLSTM
+from tests.deep.support import (
+    Snapshots,
+    assert_same_weights,
+    descend,
+    shifted,
+    tensor,
+    weights_differ,
+)
+
+X, Y, DOMAIN = shifted()
+TARGET = DOMAIN == "target"
+
+
+def fit(X=X, y=Y, kind=IWFitClassifier, sample_weight=None, **params):
+    defaults = {"encoder": MLP([8], "tanh"), "max_epochs": 5, "pretrain_epochs": 2, "lr": 0.05}
+    model = kind(random_state=0, **defaults | params)
+    return model.fit(X, y, sample_domain=DOMAIN, sample_weight=sample_weight)
+
+
+def test_weights_of_known_losses():
+    weights = InstanceWeights(3, "loss", 1.0, 0, None)
+    assert_allclose(weights(tensor([0.0, 1, 2]), torch.arange(3), 0, 5), [0.5, 1, 1.5])
+
+
+def test_spread_of_a_known_history_follows_the_row_and_not_its_place_in_the_batch():
+    weights = InstanceWeights(2, "variance", 1.0, 0, None)
+    weights(tensor([0.0, 3]), tensor([0, 1]), 0, 5)
+    assert_array_equal(weights(tensor([3.0, 2]), tensor([1, 0]), 1, 5), [1, 1])
+    weights(tensor([4.0, 3]), tensor([0, 1]), 2, 5)
+    varied, constant = weights(tensor([9.0, 9]), tensor([0, 1]), 3, 5)
+    assert varied / constant - 1 == pytest.approx(2.4944, abs=1e-4)
+
+
+def test_clipping_comes_after_normalising():
+    weights = InstanceWeights(3, "loss", 1.0, 0, (0.9, 1.2))
+    assert_allclose(weights(tensor([0.0, 1, 2]), torch.arange(3), 0, 5), [0.9, 1, 1.2])
+
+
+@pytest.mark.parametrize("kind", [IWFitClassifier, IWFitRegressor])
+@pytest.mark.parametrize("weighting", ["uniform", "loss", "variance", "hard", "soft"])
+def test_both_stages_match_the_paper_in_plain_torch(weighting, kind):
+    snapshots = Snapshots()
+    options = {"batch_size": 200, "scale_inputs": False, "burn_in": 3, "callbacks": [snapshots]}
+    model, network = fit(kind=kind, weighting=weighting, **options), snapshots.before[0]
+
+    def losses(rows):
+        outputs = network(tensor(X[rows]))
+        if kind is IWFitClassifier:
+            return F.cross_entropy(outputs, tensor(Y[rows]), reduction="none")
+        return (outputs[:, 0] - tensor((Y[rows] - Y.mean()) / Y.std())) ** 2
+
+    adam = torch.optim.Adam(network.parameters(), 0.05)
+    for _ in range(2):
+        descend(adam, losses(~TARGET).mean())
+    adam, history = torch.optim.Adam(network.parameters(), 0.05), []
+    for t in range(1, 6):
+        loss = losses(TARGET)
+        f, s, b = loss.detach().numpy(), np.zeros(32), 1 - (t - 1) / 4
+        if len(history) >= 2:
+            v = np.var(history, axis=0)
+            s = np.sqrt(v + v**2 / (len(history) - 1))
+        scores = {"uniform": 0 * f, "loss": f, "variance": s, "hard": f if t <= 3 else s}
+        scores = scores.get(weighting, b * f + (1 - b) * s) + 1
+        descend(adam, (tensor(scores / scores.mean()) * loss).mean())
+        history.append(f)
+    assert_same_weights(model.module_, network)
+    assert_allclose(model.sample_weight_, np.r_[np.zeros(96), scores / scores.mean()], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"batch_size": 1, "max_epochs": 3}, {"weighting": "uniform"}),
+        ({"epsilon": 1e12}, {"weighting": "uniform"}),
+        ({"weighting": "hard", "burn_in": 5}, {"weighting": "loss"}),
+        ({"weighting": "hard", "burn_in": 0}, {"weighting": "variance"}),
+        ({"max_epochs": 1}, {"weighting": "loss"}),
+    ],
+)
+def test_limiting_cases(first, second):
+    assert_same_weights(fit(**first).module_, fit(**first | second).module_)
+
+
+def test_weights_average_one_over_uneven_batches_and_take_the_users_weights():
+    given = np.random.default_rng(0).uniform(0.5, 2, size=128)
+    weights = (fit(batch_size=7, sample_weight=given).sample_weight_ / given)[TARGET]
+    assert weights.mean() == pytest.approx(1) and weights.min() > 0 and weights.std() > 0.001
+
+
+@pytest.mark.parametrize("freeze", [None, "embedding", "encoder"])
+@pytest.mark.parametrize(
+    ("encoder", "first", "second"),
+    [
+        (TextLSTM(9, 4, 4, 16), "embedding", "lstm"),
+        (MLP([8, 8]), "layers.0", "layers.2"),
+        (nn.Sequential(nn.EmbeddingBag(9, 4), nn.Linear(4, 4)), "0", "1"),
+        (nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)), "0", "1"),
+    ],
+    ids=["TextLSTM", "MLP", "own embedding", "own layers"],
+)
+def test_frozen_weights_stay_bit_identical(encoder, first, second, freeze):
+    snapshots, ids = Snapshots(), (np.abs(X) * 2).astype(int) + 1
+    fit(ids, encoder=encoder, freeze=freeze, weight_decay=0.1, callbacks=[snapshots])
+
+    def moved(stage, part):
+        ends = snapshots.before[stage], snapshots.after[stage]
+        return weights_differ(*(network.get_submodule(part) for network in ends))
+
+    assert moved(0, f"encoder.{first}") and moved(1, "head")
+    assert moved(1, f"encoder.{first}") == (freeze is None)
+    assert moved(1, f"encoder.{second}") == (freeze != "encoder")
+
+
+def test_a_pretrained_encoder_needs_no_source_and_gets_its_inputs_as_they_are():
+    encoder = nn.Linear(4, 3)
+    model = IWFitClassifier(encoder, freeze="encoder", max_epochs=3).fit(X * 9, Y)
+    assert_allclose(model.transform(X), encoder(tensor(X)).detach(), atol=1e-6)
+    with pytest.warns(NoAdaptationWarning):
+        IWFitClassifier(MLP(), max_epochs=1).fit(X, Y)
+
+
+def test_a_bad_clip_is_refused():
+    with pytest.raises(ValueError, match="clip must be"):
+        fit(clip=(2, 1))
+
+
+@pytest.mark.filterwarnings("ignore::skiw.exceptions.NoAdaptationWarning")
+@pytest.mark.parametrize("kind", [IWFitClassifier, IWFitRegressor])
+def test_it_beats_either_domain_alone(kind):
+    X = np.random.default_rng(0).normal(size=(2040, 30))
+    y = X[:, 1:].sum(axis=1) + X[:, 0] * np.repeat([-2, 2], [1000, 1040])
+    y = y > 0 if kind is IWFitClassifier else y
+    source, known, test = ((X[rows], y[rows]) for rows in np.split(np.arange(2040), [1000, 1040]))
+    X, y, domain = skiw.stack(*source, *known)
+    tuned = kind(random_state=0).fit(X, y, sample_domain=domain).score(*test)
+    assert tuned > max(kind(random_state=0).fit(*r).score(*test) for r in (source, known)) + 0.02
+
+
+def test_on_reviews_it_reaches_its_goal(real_data):
+    task = vectorized(next(review_stars()), TfidfVectorizer())
+    scores = []
+    for seed in range(3):
+        known, test = draw_labels(task, 500, seed)
+        X, y, domain = skiw.stack(task.X_source, task.y_source, *known)
+        scores.append(
+            IWFitClassifier(random_state=seed).fit(X, y, sample_domain=domain).score(*test)
+        )
+    assert np.mean(scores) >= 0.46
