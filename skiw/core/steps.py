@@ -100,7 +100,7 @@ def fit_step(
         params = {**params, **weight_params(step, weights)}
         if adapts(step):
             output = _call_fit(step, method, rows.X, rows.y, rows.sample_domain, params)
-        elif rows.labelled.any() and (_is_supervised(step) or (last and _is_predictor(step))):
+        elif rows.labelled.any() and (is_supervised(step) or (last and _is_predictor(step))):
             output = _fit_on_labelled(step, method, rows, params)
         else:
             output = _call_fit(step, method, rows.X, None, None, params)
@@ -132,7 +132,8 @@ def _requests_weights(step: Any) -> bool:
     return bool(get_routing_for_object(step).consumes("fit", ["sample_weight"]))
 
 
-def _is_supervised(step: Any) -> bool:
+def is_supervised(step: Any) -> bool:
+    """Tell whether a stock step, or anything in it, needs labels."""
     # The tag alone misses SelectKBest, and whatever sits in a ColumnTransformer.
     return contains(
         step,

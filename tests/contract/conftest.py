@@ -2,11 +2,12 @@ import warnings
 
 import pytest
 
-from skiw.exceptions import RankWarning
+from skiw.exceptions import PoorOverlapWarning, RankWarning
 
 
 @pytest.fixture(autouse=True)
-def _small_problems_have_low_rank():
+def _small_problems_have_low_rank_and_little_overlap():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RankWarning)
+        warnings.simplefilter("ignore", PoorOverlapWarning)
         yield

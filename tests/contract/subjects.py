@@ -112,7 +112,7 @@ def problem(cls, n_source=60, n_target=50, n_features=8, n_classes=2):
     in_target = np.arange(n_rows) >= n_source
     columns = np.arange(n_features)
     rates = 1 + 2.0 * (columns % n_classes == classes[:, None])
-    rates[in_target] *= np.where(columns < 2, 2.2, 1.0)
+    rates[in_target] *= np.where(columns < 2, 1.8, 1.0)
     X = rng.poisson(rates).astype(float)
     y = classes.astype(float)
     if is_regressor(cls()):

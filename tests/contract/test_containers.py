@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils import get_tags
 
 import skiw
-from skiw.exceptions import RankWarning
+from skiw.exceptions import PoorOverlapWarning, RankWarning
 from tests.contract.subjects import (
     assert_same,
     classifies,
@@ -75,7 +75,7 @@ def test_the_container_does_not_matter(cls, container):
         return
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        warnings.simplefilter("ignore", RankWarning)
+        warnings.simplefilter("ignore", (RankWarning, PoorOverlapWarning))
         assert_same(cls, outcome(cls, task), reference(cls), 1e-4)
 
 

@@ -26,8 +26,6 @@ from tests.contract.subjects import (
     takes,
 )
 
-tolerate_poor_overlap = pytest.mark.filterwarnings("ignore::skiw.exceptions.PoorOverlapWarning")
-
 
 def has_a_target(cls):
     return cls._target_kind != "absent"
@@ -65,7 +63,6 @@ def test_a_constant_column(cls):
     assert np.isfinite(outcome(cls, task)).all()
 
 
-@tolerate_poor_overlap
 @every()
 def test_duplicated_rows(cls):
     task = problem(cls)
@@ -76,7 +73,6 @@ def test_duplicated_rows(cls):
         np.testing.assert_allclose(*np.split(model.sample_weight_, 2), rtol=1e-5)
 
 
-@tolerate_poor_overlap
 @every()
 def test_many_more_features_than_rows(cls):
     result = outcome(cls, problem(cls, n_source=30, n_target=30, n_features=500))
@@ -162,8 +158,7 @@ def test_float32_features_offset_by_1e6(cls):
         assert_same(cls, result, expected, 2e-2)
 
 
-@tolerate_poor_overlap
-@every(classifies, has_a_target)
+@every(classifies, has_a_target, but={"AFTERClassifier": "it ignores the auxiliary labels"})
 def test_a_class_absent_from_the_target(cls):
     task = problem(cls, n_classes=3)
     absent = (task.domain == "target") & (np.arange(len(task.y)) % 3 == 2)

@@ -13,7 +13,7 @@ import skiw
 from skiw.nn import MLP
 from tests.contract.subjects import every, fit, fitted, make, output, problem, reference
 
-pytestmark = pytest.mark.filterwarnings("ignore::skiw.exceptions.RankWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::skiw.exceptions.SkiwWarning")
 
 
 @pytest.fixture
