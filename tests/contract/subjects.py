@@ -129,6 +129,12 @@ def fit(model, task, **params):
     return model.fit(task.X, task.y, sample_domain=task.domain, **params)
 
 
+def unsorted_csr(X):
+    """Entries in falling column order, as vectorisers leave them."""
+    flipped = sp.csr_matrix(X[:, ::-1])
+    return sp.csr_matrix((flipped.data, X.shape[1] - 1 - flipped.indices, flipped.indptr), X.shape)
+
+
 def dense(result):
     return result.toarray() if sp.issparse(result) else np.asarray(result)
 

@@ -26,6 +26,7 @@ from tests.contract.subjects import (
     output,
     problem,
     reference,
+    unsorted_csr,
 )
 
 COLUMNS = list("abcdefgh")
@@ -43,12 +44,6 @@ def read_only(X):
     X = np.array(X)
     X.flags.writeable = False
     return X
-
-
-def unsorted_csr(X):
-    """Entries in falling column order, as vectorisers leave them."""
-    flipped = sp.csr_matrix(X[:, ::-1])
-    return sp.csr_matrix((flipped.data, X.shape[1] - 1 - flipped.indices, flipped.indptr), X.shape)
 
 
 CONTAINERS = {

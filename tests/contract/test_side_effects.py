@@ -30,8 +30,8 @@ from tests.contract.subjects import (
     problem,
     reference,
     takes,
+    unsorted_csr,
 )
-from tests.contract.test_containers import unsorted_csr
 
 
 def global_state():
