@@ -219,6 +219,8 @@ def _quadratic_forms(
     X = join_rows(X_source, X_target, _NAMES)
     if kernel.name != "rbf":  # only that kernel is safe in float32 from a large offset
         X = X.astype(np.float64, copy=False)
+    if kernel.name == "linear":
+        return np.sum((X.T @ V) ** 2, axis=0)
     V = np.ascontiguousarray(V, dtype=X.dtype)
     forms, step = np.zeros(V.shape[1]), _TILE_ROWS[device.name]
     for start in range(0, X.shape[0], step):
@@ -241,6 +243,8 @@ def _paired(kernel: Kernel, A: Matrix, B: Matrix) -> Floats:
     if kernel.name == "rbf":
         assert kernel.gamma is not None
         return np.exp(-kernel.gamma * squared_norms(A - B).astype(np.float64))
+    if kernel.name == "linear" and A is B:
+        return squared_norms(A.astype(np.float64, copy=False))
     tiles = (slice(start, start + 32) for start in range(0, A.shape[0], 32))
     return np.concatenate([np.diag(kernel(A[rows], B[rows].astype(np.float64))) for rows in tiles])
 
