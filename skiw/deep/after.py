@@ -23,6 +23,7 @@ from skiw.deep.network import Network
 from skiw.deep.parameters import network_estimator
 from skiw.deep.pretrained import PretrainedText
 from skiw.deep.reversal import reverse_gradient
+from skiw.deep.rows import concatenate
 from skiw.deep.run import Run
 from skiw.deep.stages import Phase, Stage, Step
 
@@ -46,17 +47,20 @@ class AFTERNetwork(Network):
 
     def loss(self, step: Step) -> torch.Tensor:
         """``L_main + L_domain``; the reversal gives the encoder ``-strength`` times the second."""
-        # A pass for each stream pads short auxiliary texts less than one joint pass would.
-        features = {name: self.encoder(batch.X) for name, batch in step.items()}
-        main_loss = self.task_loss(step["main"], self.dropout(features["main"]))
+        main = step["main"]
         if "auxiliary" not in step:
-            return main_loss
-        losses, accuracies = [], []
-        for domain, name in enumerate(("main", "auxiliary")):
-            scores = self.domain_head(self.dropout(reverse_gradient(features[name], self.strength)))
-            losses.append(step[name].mean(-F.log_softmax(scores, dim=1)[:, domain]))
-            accuracies.append((scores.argmax(dim=1) == domain).float().mean())
-        domain_loss, accuracy = torch.stack(losses).mean(), torch.stack(accuracies).mean()
+            return self.task_loss(main, self.dropout(self.encoder(main.X)))
+        auxiliary, n_main = step["auxiliary"], len(main)
+        features = self.encoder(concatenate(main.X, auxiliary.X))
+        main_loss = self.task_loss(main, self.dropout(features[:n_main]))
+        scores = self.domain_head(self.dropout(reverse_gradient(features, self.strength)))
+        domain = torch.ones(len(scores), dtype=torch.long, device=scores.device)
+        domain[:n_main] = 0
+        of_main, of_auxiliary = F.cross_entropy(scores, domain, reduction="none").split_with_sizes(
+            [n_main, len(auxiliary)]
+        )
+        domain_loss = (main.mean(of_main) + auxiliary.mean(of_auxiliary)) / 2
+        accuracy = (scores.argmax(dim=1) == domain).float().mean()
         step.record(task_loss=main_loss, domain_loss=domain_loss, domain_accuracy=accuracy)
         return main_loss + domain_loss
 
@@ -123,6 +127,7 @@ class AFTERClassifier(NetworkClassifier):
         "max_grad_norm": [POSITIVE, None],
     }
     _target_kind: ClassVar[TargetKind] = "labelled"
+    _min_domain_rows: ClassVar[int] = 2
 
     def _train(self, data: FitData, run: Run) -> nn.Module:
         strength = -self.strength if self.objective == "multitask" else self.strength
@@ -159,7 +164,9 @@ class AFTERClassifier(NetworkClassifier):
         )
         self.classes_ = data.classes
         if len(self.classes_) < 2:
-            raise ValueError("AFTERClassifier needs 2 classes or more, but the target has 1 class.")
+            raise ValueError(
+                "AFTERClassifier needs at least 2 classes, but the target has 1 class."
+            )
         return data
 
     def _can_adapt(self, data: FitData) -> bool:

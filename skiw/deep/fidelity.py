@@ -213,7 +213,7 @@ class FidelityWeighted(NetworkTransformer):
 
     def _read_fit_arguments(
         self, X: Rows, y: Any, sample_domain: Any, sample_weight: Any, weak_proba: Any = None
-    ) -> FitData:
+    ) -> WeakData:
         data = WeakData.of(super()._read_fit_arguments(X, y, sample_domain, sample_weight))
         if not data.true.any():
             raise ValueError("There is no row with a true label and a sample_weight above zero.")

@@ -1,7 +1,6 @@
 """Fidelity-weighted learning to rank, from pairs of rows that answer the same query."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -102,8 +101,9 @@ class FidelityWeightedRanker(FidelityWeighted):
     __metadata_request__fit = {"qid": True}
     __metadata_request__score = {"qid": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {"n_partners": [COUNT]}
+    _min_domain_rows: ClassVar[int] = 2
     _usual_epochs: ClassVar[int] = 3  # an epoch of pairs meets each row several times
-    # The rows of one query are not independent, and a narrow kernel would learn each query's quirks.
+    # The rows of one query are not independent, and a narrow kernel would learn its quirks.
     _most_gamma: ClassVar[float] = 0.1
 
     def fit(
@@ -135,7 +135,7 @@ class FidelityWeightedRanker(FidelityWeighted):
         self : object
             The fitted estimator.
         """
-        self._run_fit(partial(self._fit_queries, qid), X, y, sample_domain, sample_weight)
+        self._run_fit(self._fit, X, y, sample_domain, sample_weight, qid)
         return self
 
     def predict(self, X: Rows) -> Floats:
@@ -188,10 +188,13 @@ class FidelityWeightedRanker(FidelityWeighted):
         values = [ndcg_score([gains[rows]], [scores[rows]]) for rows in groups]
         return float(np.average(values, weights=[weights[rows].mean() for rows in groups]))
 
-    def _fit_queries(self, qid: Any, data: Any) -> None:
+    def _read_fit_arguments(
+        self, X: Rows, y: Any, sample_domain: Any, sample_weight: Any, qid: Any = None
+    ) -> WeakData:
+        data = super()._read_fit_arguments(X, y, sample_domain, sample_weight)
         # Judged and weak rows of one query are on different scales, so they form no pair.
         query = 2 * read_queries(qid, data.n_rows) + data.true
-        self._fit(RankingData.of(data, query=query))
+        return RankingData.of(data, query=query)
 
     def _new_student(self, run: Run) -> Student:
         encoder, width = self._new_encoder(run)
@@ -207,7 +210,7 @@ class FidelityWeightedRanker(FidelityWeighted):
         if not (below + above).any():
             raise ValueError(
                 f"No query has two true labels that differ, among {len(true)} sample(s) with one, "
-                "so there is no true pair to learn from. Check y and qid."
+                "but a pair needs at least 2. Check y and qid."
             )
         return scores
 

@@ -1,9 +1,12 @@
 """Hugging Face encoders, and how far some text lies from what they were pre-trained on."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,14 +19,15 @@ from skiw.deep.devices import choose_device
 from skiw.deep.inputs import check_texts
 from skiw.deep.seeding import seeded
 
+_CPU = torch.device("cpu")
 _MASKED_SHARE = 0.15
 
 
 class PretrainedText(nn.Module):
     """A pre-trained Hugging Face encoder that reads raw strings, or pairs of strings.
 
-    It needs ``skiw[text]``. The weights are loaded at once, as float32. A pickle holds them and
-    the tokeniser, so it loads without the hub.
+    It needs ``skiw[text]``. The weights are loaded at once, as float32. A saved model holds them
+    and the tokeniser, so it loads without the hub.
 
     Parameters
     ----------
@@ -55,6 +59,7 @@ class PretrainedText(nn.Module):
             raise ValueError(f"pooling must be 'mean' or 'first', got {pooling!r}.")
         self.name, self.pooling = str(model), pooling
         self.tokenizer, self.transformer, _ = _load("AutoModel", model, max_length)
+        self.eval()
 
     @property
     def embedding(self) -> nn.Module:
@@ -69,6 +74,37 @@ class PretrainedText(nn.Module):
             return states[:, 0]
         is_token = tokens["attention_mask"][..., None]
         return (states * is_token).sum(dim=1) / is_token.sum(dim=1).clamp(min=1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Store the library's own files beside the weights: its objects change between releases."""
+        state = super().__getstate__()
+        with TemporaryDirectory() as folder:
+            self.transformer.config.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+            files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        weights = dict(self.transformer.state_dict(keep_vars=True))
+        return state | {"_modules": {}, "tokenizer": None, "files": files, "weights": weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        transformers, files, weights = _transformers(), state.pop("files"), state.pop("weights")
+        super().__setstate__(state)
+        safely = {"trust_remote_code": False}
+        with TemporaryDirectory() as folder, seeded(_CPU, 0):
+            for name, content in files.items():
+                (Path(folder) / Path(name).name).write_bytes(content)
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
+            config = transformers.AutoConfig.from_pretrained(folder, **safely)
+            self.transformer = transformers.AutoModel.from_config(config, **safely)
+        self.transformer.load_state_dict(weights)
+        for name, parameter in self.transformer.named_parameters():
+            parameter.requires_grad_(weights[name].requires_grad)
+        self.train(self.training)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copy in memory, which is far quicker than by way of the files."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     def __repr__(self) -> str:
         length = self.tokenizer.model_max_length
@@ -148,16 +184,20 @@ def _mask(is_word: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return is_masked
 
 
-def _load(kind: str, model: str | PathLike[str], max_length: int) -> tuple[Any, Any, Any]:
-    """Return the tokeniser, the network, and the names of the weights that the files lack."""
-    check_scalar(max_length, "max_length", Integral, min_val=4)
+def _transformers() -> Any:
     try:
         import transformers
     except ImportError as error:
         raise ImportError("Hugging Face models need: pip install 'skiw[text]'") from error
+    return transformers
 
+
+def _load(kind: str, model: str | PathLike[str], max_length: int) -> tuple[Any, Any, Any]:
+    """Return the tokeniser, the network, and the names of the weights that the files lack."""
+    check_scalar(max_length, "max_length", Integral, min_val=4)
+    transformers = _transformers()
     # Weights that the files lack are drawn at random: the same each time, and from a private state.
-    with seeded(torch.device("cpu"), 0):
+    with seeded(_CPU, 0):
         network, report = getattr(transformers, kind).from_pretrained(
             model, dtype=torch.float32, output_loading_info=True
         )

@@ -22,6 +22,8 @@ ROWS_PER_CLUSTER = 2000
 _ROWS_FOR_LIKELIHOOD = 768
 # A triangular matrix is multiplied in this many panels, which skips most of its zeros.
 _PANELS = 16
+# A trend that is nearly flat on the fitted rows may vary on others, and must not be magnified.
+_LEAST_TREND_SPREAD = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +95,16 @@ def fit_gaussian_process(
 ) -> GaussianProcess:
     """Fit `targets`, one column an output, from dense or sparse `views` of the same rows.
 
-    `trend` is a guess at the targets, of which a multiple is the prior mean. A row's noise is
-    divided by its positive weight. Without a `prior`, the marginal likelihood chooses one for all
-    outputs and clusters; see `most_likely_prior` for `most_gamma`. Clusters are found by k-means in
-    the first view, which must be dense.
+    `trend` is a guess at the targets, on a scale of about 1, of which a multiple is the prior mean.
+    A row's noise is divided by its positive weight. Without a `prior`, the marginal likelihood
+    chooses one for all outputs and clusters; see `most_likely_prior` for `most_gamma`. Clusters are
+    found by k-means in the first view, which must be dense.
     """
     n_rows = len(targets)
     weights = np.ones(n_rows) if weights is None else weights
     targets, offset, scale = _standardise(targets, weights)
     guess = np.zeros_like(targets) if trend is None else trend
-    guess, guess_offset, guess_scale = _standardise(guess, weights)
+    guess, guess_offset, guess_scale = _standardise(guess, weights, _LEAST_TREND_SPREAD)
     if prior is None:
         some = rng.permutation(n_rows)[:_ROWS_FOR_LIKELIHOOD]
         prior = most_likely_prior(
@@ -182,10 +184,12 @@ def _covariance_with(
     return covariance
 
 
-def _standardise(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _standardise(
+    values: np.ndarray, weights: np.ndarray, least: float = 0.0
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Centre each column, and divide all by one spread, which keeps their proportions."""
     mean, variance = mean_and_variance(values, weights)
-    scale = float(np.sqrt(variance.mean())) or 1.0
+    scale = max(float(np.sqrt(variance.mean())), least) or 1.0
     return (values - mean) / scale, mean, scale
 
 

@@ -21,9 +21,9 @@ _NOISE_PRIOR = (np.log(0.01), 3.0)
 # The slope's is a Cauchy about 0: it ignores a chance match, and hardly shrinks a clear one.
 _SLOPE_SCALE = 0.3
 _LEAST_NOISE = 1e-4
-# The likelihood has several maxima. Each start is tried on a few rows, and the best is refined.
+# The likelihood has several maxima. Each start is tried briefly on a few rows, the best refined.
 _STARTS = ((1.0, 1.0), (1.0, 0.0), (10.0, 0.0), (100.0, 0.5))  # gamma and slope
-_FEW_ROWS = 128
+_FEW_ROWS, _FEW_STEPS = 96, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +89,30 @@ def most_likely_prior(
         units.append(unit)
         geometries.append(_geometry(view, centre, 1 / unit, CPU)(view)[:2])
 
-    def climb(start: np.ndarray, n_rows: int) -> Any:
+    def climb(start: np.ndarray, n_rows: int, n_steps: int) -> Any:
         corners = [(D[:n_rows, :n_rows], P[:n_rows, :n_rows]) for D, P in geometries]
         problem = (corners, targets[:n_rows], trend[:n_rows], weights[:n_rows])
         bounds = [(-12.0, 10.0), (-12.0, np.log(most_gamma)), (-12.0, 10.0)] * len(views)
         bounds += [(np.log(_LEAST_NOISE), 3.0), (-np.inf, np.inf)]
         return minimize(
-            negative_log_posterior, start, problem, "L-BFGS-B", jac=True, bounds=bounds, tol=1e-5
+            negative_log_posterior,
+            start,
+            problem,
+            "L-BFGS-B",
+            jac=True,
+            bounds=bounds,
+            tol=1e-5,
+            options={"maxiter": n_steps},
         )
 
     starts = [
         np.append(np.log([0.5, gamma, 0.1] * len(views) + [0.1]), slope)
         for gamma, slope in sorted({(min(gamma, most_gamma), slope) for gamma, slope in _STARTS})
     ]
-    best = min((climb(start, _FEW_ROWS) for start in starts), key=lambda result: result.fun)
-    if len(targets) > _FEW_ROWS:
-        best = climb(best.x, len(targets))
+    best = min(
+        (climb(start, _FEW_ROWS, _FEW_STEPS) for start in starts), key=lambda result: result.fun
+    )
+    best = climb(best.x, len(targets), 100)
     kernels = [
         ViewKernel(gamma / unit, rbf, linear / unit, centre)
         for (rbf, gamma, linear), unit, centre in zip(

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 import skiw
 from skiw import AFTERClassifier
 from skiw.deep import after
-from skiw.deep.pretrained import masked_lm_loss
+from skiw.metrics import masked_lm_loss
 from skiw.nn import MLP, PretrainedText
 
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -165,6 +165,20 @@ def test_predicts_the_same_in_a_new_process_without_the_files(tuned, folder, tmp
         assert subprocess.run([sys.executable, "-c", script, file]).returncode == 0
     finally:
         moved.rename(folder)
+
+
+def test_the_safe_format_keeps_the_model_its_length_limit_and_what_is_frozen(
+    tuned, folder, tmp_path
+):
+    encoder = PretrainedText(folder, max_length=5)
+    encoder.embedding.requires_grad_(False)
+    skiw.save([tuned, encoder], tmp_path / "model.skiw")
+    state = torch.get_rng_state()
+    model, loaded = skiw.load(tmp_path / "model.skiw")
+    assert torch.equal(torch.get_rng_state(), state)
+    assert_array_equal(model.predict_proba(PAIRS), tuned.predict_proba(PAIRS))
+    assert torch.equal(loaded(["good bad film oil"]), encoder(["good bad film"]))
+    assert not loaded.embedding.weight.requires_grad
 
 
 def test_masked_lm_loss_is_the_cross_entropy_of_the_masked_words(folder):

@@ -38,7 +38,7 @@ def test_a_text_is_encoded_alike_alone_and_beside_a_longer_one(make):
 
 @pytest.mark.parametrize("make", SMALL)
 def test_names_an_id_beyond_the_vocabulary(make):
-    with pytest.raises(ValueError, match="from 3 to 20.*n_tokens=20"):
+    with pytest.raises(ValueError, match=r"from 3 to 20.*n_tokens=20"):
         make()(torch.tensor([[3, 20]]))
 
 

@@ -114,6 +114,12 @@ def test_likelihood_finds_how_far_to_trust_the_trend(sign):
     assert process.trend_factor == pytest.approx(3 * sign, abs=0.1)
 
 
+def test_a_trend_that_is_flat_on_the_fitted_rows_is_not_magnified_on_others():
+    views, Y = draw(10)
+    process = fit(views, Y, trend=1e-6 * Y[::-1])
+    assert np.abs(process.predict(views, np.ones_like(Y))[0]).max() < 2
+
+
 def test_the_chosen_kernel_follows_the_scale_of_each_view():
     (views, Y), (new, _) = draw(50), draw(20, 1)
     plain = fit(views, Y).predict(new)
