@@ -45,7 +45,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--labels", type=int, default=500, help="labelled target rows")
     parser.add_argument("--epochs", type=int, help="of each stage; by default 'auto'")
-    parser.add_argument("--length", type=int, default=200, help="tokens kept of each review")
+    parser.add_argument("--length", type=int, default=128, help="tokens kept of each review")
     options = parser.parse_args()
     options.epochs = options.epochs or "auto"
 

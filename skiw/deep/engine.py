@@ -57,14 +57,16 @@ class Engine(NeuralNet):
         if self.stage_ is None:
             return self
         stage, groups, seen = self.stage_, [], set()
+        factors = {p: f for part, f in stage.lr_factors.items() for p in part.parameters()}
         for phase in stage.phases:
-            by_decay = defaultdict(list)
+            by_settings = defaultdict(list)
             for parameter in self._parameters_of(phase):
                 if parameter not in seen:
                     seen.add(parameter)
-                    by_decay[stage.weight_decay * (parameter.ndim > 1)].append(parameter)
-            for decay, parameters in by_decay.items():
-                groups.append({"params": parameters, "weight_decay": decay, **phase.options})
+                    lr = stage.lr * factors.get(parameter, 1.0)
+                    by_settings[lr, stage.weight_decay * (parameter.ndim > 1)].append(parameter)
+            for (lr, decay), params in by_settings.items():
+                groups.append({"params": params, "lr": lr, "weight_decay": decay, **phase.options})
         if not any(parameter.requires_grad for parameter in seen):
             raise ValueError(f"Stage {stage.name!r} has nothing to train: all weights are frozen.")
         self.optimizer_ = stage.optimizer(groups, lr=stage.lr, fused=True, **stage.options)
@@ -79,7 +81,7 @@ class Engine(NeuralNet):
 
     def _set_training(self, training: bool = True) -> None:
         self.module_.eval()
-        if training:
+        if training and self.stage_ is not None:
             for phase in self.stage_.phases:
                 for part in [self.module_] if phase.parts is None else phase.parts:
                     part.train()
@@ -146,6 +148,7 @@ class Engine(NeuralNet):
         updated = set().union(*self.updated_)
         for parameter, wanted in wanted_gradients.items():
             parameter.requires_grad_(wanted and parameter in updated)
+        self._set_training(True)
         sharing = self.processes.sharing_rows(self.module_) if self.processes else nullcontext()
         try:
             with sharing:
@@ -165,7 +168,8 @@ class Engine(NeuralNet):
         check_after = {math.ceil(n_steps * (check + 1) / checks) - 1 for check in range(checks)}
         datasets = {"dataset_train": feeders, "dataset_valid": self.held_out_}
         self.notify("on_epoch_begin", **datasets)
-        self._set_training(True)
+        if self.callbacks_:  # one may have predicted with the net, which switches dropout off
+            self._set_training(True)
         recorded, valid_losses = defaultdict(list), []
         streams = [f.batches(o, n_steps) for f, o in zip(feeders.values(), orders, strict=True)]
         for number, batches in enumerate(zip(*streams, strict=True)):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -56,13 +56,13 @@ class SharedLayerNetwork(nn.Module):
 
     def task_loss(self, batch: Batch) -> torch.Tensor:
         """Cross-entropy of each row under the head of its own task; y is (task, class) pairs."""
-        features, (task, label) = self.encoder(batch.X), batch.y.T
+        features, (task, label) = self.encoder(batch.X), batch.y.unbind(dim=1)
         # Another task's rows get the label that cross_entropy ignores, so they give no gradient.
         losses = [
             F.cross_entropy(head(features), label.where(task == number, -100), reduction="none")
             for number, head in enumerate(self.heads)
         ]
-        return batch.mean(torch.stack(losses).sum(dim=0))
+        return batch.mean(reduce(torch.add, losses))
 
     def loss(self, step: Step) -> torch.Tensor:
         return self.task_loss(step["tasks"])

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from skiw.core.data import FitData
+from skiw.deep.adversary import domain_loss
 from skiw.deep.base import AUTO, COUNT, NON_NEGATIVE, POSITIVE, NetworkClassifier
 from skiw.deep.batches import Batch, Stream
 from skiw.deep.network import Network
@@ -16,6 +17,9 @@ from skiw.deep.parameters import network_estimator
 from skiw.deep.rows import concatenate
 from skiw.deep.run import Run
 from skiw.deep.stages import Phase, Stage, Step
+
+# At the features' own rate the domain head lags so far behind that there is nothing to confuse.
+_DOMAIN_HEAD_PACE = 10.0
 
 
 class SimultaneousNetwork(Network):
@@ -33,7 +37,7 @@ class SimultaneousNetwork(Network):
         temperature: float,
     ) -> None:
         super().__init__(encoder, head, criterion)
-        self.domain_head = nn.Linear(head.in_features, 2)
+        self.domain_head = nn.Linear(head.in_features, 1)  # the log-odds of a two-way softmax
         self.confusion_weight, self.soft_label_weight = confusion_weight, soft_label_weight
         self.temperature = temperature
         self.register_buffer("soft_labels", torch.zeros(head.out_features, head.out_features))
@@ -43,38 +47,31 @@ class SimultaneousNetwork(Network):
 
     def loss(self, step: Step) -> torch.Tensor:
         """Lc + lambda Lconf + nu Lsoft for the classifier, plus Ld for the domain head."""
-        joined = self.encoder(concatenate(*(batch.X for batch in step.values())))
-        features = dict(zip(step, joined.split([len(b) for b in step.values()]), strict=True))
+        source, target, labelled = step["source"], step["target"], step.get("labelled")
+        features = self.encoder(concatenate(*(batch.X for batch in step.values())))
+        scores, both = self.head(features), features[: len(source) + len(target)]
 
-        classification = self.task_loss(step["source"], features["source"])
-        soft = torch.zeros_like(classification)
-        if "labelled" in step:
-            labelled, scores = step["labelled"], self.head(features["labelled"])
-            share = len(labelled) / (len(labelled) + len(step["source"]))
+        classification = source.mean(self.criterion(scores[: len(source)], source.y))
+        soft = classification.new_zeros(())
+        if labelled is not None:
+            scores = scores[-len(labelled) :]
+            share = len(labelled) / (len(labelled) + len(source))
             on_target = labelled.mean(self.criterion(scores, labelled.y))
-            classification = (1 - share) * classification + share * on_target
+            classification = torch.lerp(classification, on_target, share)
             soft_labels = self.soft_labels[labelled.y]
             soft = labelled.mean(self.criterion(scores / self.temperature, soft_labels))
 
         # Each player sees the other detached, so one backward pass makes both of their steps.
-        fixed_head = self.domain_head.weight.detach(), self.domain_head.bias.detach()
-        confusion, domain, accuracy = (torch.zeros_like(soft) for _ in range(3))
-        for number, name in enumerate(("source", "target")):
-            log_q = F.log_softmax(F.linear(features[name], *fixed_head), dim=1)
-            confusion = confusion - step[name].mean(log_q.mean(dim=1)) / 2
-            log_q = F.log_softmax(self.domain_head(features[name].detach()), dim=1)
-            domain = domain - step[name].mean(log_q[:, number]) / 2
-            accuracy = accuracy + (log_q.argmax(dim=1) == number).float().mean() / 2
+        domain = domain_loss(self.domain_head(both.detach()).flatten(), step)
+        odds = F.linear(both, self.domain_head.weight.detach(), self.domain_head.bias.detach())
+        undecided = torch.full_like(odds, 0.5)
+        by_row = F.binary_cross_entropy_with_logits(odds, undecided, reduction="none").flatten()
+        of_source, of_target = by_row.split_with_sizes([len(source), len(target)])
+        confusion = torch.lerp(source.mean(of_source), target.mean(of_target), 0.5)
 
-        step.record(
-            task_loss=classification,
-            confusion_loss=confusion,
-            soft_label_loss=soft,
-            domain_loss=domain,
-            domain_accuracy=accuracy,
-        )
-        transfer = self.confusion_weight * confusion + self.soft_label_weight * soft
-        return classification + transfer + domain
+        step.record(task_loss=classification, confusion_loss=confusion, soft_label_loss=soft)
+        loss = torch.add(classification + domain, confusion, alpha=self.confusion_weight)
+        return torch.add(loss, soft, alpha=self.soft_label_weight)
 
 
 @network_estimator
@@ -165,6 +162,7 @@ class SimultaneousTransferClassifier(NetworkClassifier):
             epochs=run.fitting_epochs(source),
             schedule=run.decay(),
             lr=run.lr(),
+            lr_factors={network.domain_head: _DOMAIN_HEAD_PACE},
             weight_decay=self.weight_decay,
             validation=validation,
         )

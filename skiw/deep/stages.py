@@ -65,8 +65,8 @@ class Stage:
 
     The first stream leads: an epoch is one pass over it, and the others cycle. A part that no phase
     updates, or that is ``frozen``, keeps its weights and runs as at prediction, without dropout.
-    ``schedule`` maps progress to a factor on the learning rate. Biases and normalisation weights
-    are spared ``weight_decay``.
+    ``schedule`` maps progress to a factor on the learning rate, and ``lr_factors`` gives some parts
+    a multiple of ``lr``. Biases and normalisation weights are spared ``weight_decay``.
     """
 
     name: str
@@ -80,6 +80,7 @@ class Stage:
     weight_decay: float = 0.0
     schedule: Callable[[float], float] | None = None
     max_grad_norm: float | None = None
+    lr_factors: Mapping[nn.Module, float] = field(default_factory=dict)
     frozen: Sequence[nn.Module] = ()
     validation: Validation | None = None
 

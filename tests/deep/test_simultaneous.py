@@ -36,14 +36,15 @@ def test_the_transfer_step_matches_the_paper_in_plain_torch(confusion_weight, so
 
     classifier = [*network.encoder.parameters(), *network.head.parameters()]
     domain_head = list(network.domain_head.parameters())
-    adam = torch.optim.Adam(network.parameters(), 0.05)
+    adam = torch.optim.Adam([{"params": classifier}, {"params": domain_head, "lr": 0.5}], 0.05)
     for _ in range(4):
         features = network.encoder(rows)
-        scores, log_q = network.head(features), network.domain_head(features).log_softmax(dim=1)
+        scores = network.head(features)
+        log_q = F.pad(network.domain_head(features), (1, 0)).log_softmax(dim=1)
         classification = F.cross_entropy(scores[:104], y[:104])
         confusion = -(log_q[SOURCE].mean() + log_q[TARGET].mean()) / 2
         soft = -(table[y[KNOWN]] * (scores[KNOWN] / 2).log_softmax(dim=1)).sum(dim=1).mean()
-        domain = -(log_q[SOURCE, 0].mean() + log_q[TARGET, 1].mean()) / 2
+        domain = -(log_q[SOURCE, 0].mean() + log_q[TARGET, 1].mean())
         adam.zero_grad()
         total = classification + confusion_weight * confusion + soft_label_weight * soft
         total.backward(inputs=classifier, retain_graph=True)
