@@ -1,6 +1,9 @@
 """Correlation alignment."""
 
 from skiw.alignment.moment_matching import MomentMatcher
+from skiw.core.types import Floats
+from skiw.numerics.device import Array, Device, namespace, to_host
+from skiw.numerics.linalg import eigh
 
 
 class CORALTransformer(MomentMatcher):
@@ -77,3 +80,13 @@ class CORALTransformer(MomentMatcher):
         self.shrinkage = shrinkage
         self.n_components = n_components
         self.device = device
+
+    def _match(self, Cs: Floats, Ct: Floats, device: Device) -> Floats:
+        return to_host(_power(device.put(Cs), -0.5) @ _power(device.put(Ct), 0.5))
+
+
+def _power(covariance: Array, exponent: float) -> Array:
+    values, vectors = eigh(covariance)
+    least = 1e-15 * float(values[-1])  # rounding can leave the smallest values below zero
+    half = vectors * namespace(values).clip(values, least, None) ** (exponent / 2)
+    return half @ half.T

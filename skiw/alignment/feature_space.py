@@ -15,6 +15,7 @@ from skiw.numerics.device import Array, Device, is_dask, to_host
 from skiw.numerics.kernels import BlockMap, Kernel
 from skiw.numerics.linalg import eigh
 from skiw.numerics.nystrom import nystrom_map
+from skiw.numerics.subspaces import RowSpan, has_few_rows, row_span
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class FeatureSpace:
     rows: Array
     features: BlockMap | None = None
     basis: np.ndarray | None = None
+    #: In the primal form, where `rows` are coordinates within the span of the user's rows.
+    span: RowSpan | None = None
 
     def at(self, indices: np.ndarray) -> Array:
         """Return F for some rows, on the device. The `indices` are ascending."""
@@ -44,7 +47,12 @@ class FeatureSpace:
 def primal_space(
     X: Array, weights: np.ndarray, contrasts: np.ndarray, device: Device
 ) -> FeatureSpace:
-    """Return the rows as their own features."""
+    """Return the rows as their own features; if they are few, within their span."""
+    if has_few_rows(X):
+        span = row_span(X, weights)
+        rows = span.coordinates
+        covariance = covariance_of(rows, weights, contrasts=contrasts, formed=True, device=device)
+        return FeatureSpace(covariance, rows, span=span)
     return FeatureSpace(covariance_of(X, weights, contrasts=contrasts, device=device), X)
 
 

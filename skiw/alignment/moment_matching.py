@@ -1,7 +1,4 @@
-"""The affine map that gives the source the target's mean and covariance.
-
-CORAL and the linear transport map are both ``Cs^(-1/2) Q Ct^(1/2)``; they differ in the rotation Q.
-"""
+"""The affine map that gives the source the target's mean and covariance."""
 
 from numbers import Real
 from typing import Any
@@ -26,10 +23,8 @@ from skiw.numerics.device import (
     device_after_fit,
     is_dask,
     resolve_device,
-    to_host,
 )
 from skiw.numerics.kernels import BlockMap
-from skiw.numerics.linalg import eigh
 from skiw.numerics.moments import centred, mean_and_variance
 from skiw.numerics.subspaces import principal_subspace, project
 
@@ -37,6 +32,8 @@ from skiw.numerics.subspaces import principal_subspace, project
 _FULL_COLUMNS = 2048
 _SPANNED_ROWS = 1024
 _LOW_RANK = 100
+# Keeps a singular covariance invertible.
+_LEAST_SHRINKAGE = 1e-10
 
 
 class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
@@ -54,9 +51,9 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
     n_components: int | None
     device: str
 
-    def _rotated(self, source_root: Floats, target_root: Floats) -> Floats:
-        """Return ``Q Ct^(1/2)``, given the roots of the two covariances."""
-        return target_root
+    def _match(self, Cs: Floats, Ct: Floats, device: Device) -> Floats:
+        """Return a matrix A with ``A' Cs A = Ct``. Both are positive definite."""
+        raise NotImplementedError
 
     def _fit(self, data: FitData) -> None:
         n_rows, n_columns = data.X.shape
@@ -94,13 +91,14 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
         s = _noise_share(shapes, sizes) if self.shrinkage == "auto" else float(self.shrinkage)
         self.shrinkage_ = s
 
-        (source_root, whitening), (target_root, _) = (
-            _roots((1 - s) * C + np.diag(s * level * diagonal), device)
+        s = max(s, _LEAST_SHRINKAGE)
+        Cs, Ct = (
+            (1 - s) * C + np.diag(s * level * diagonal)
             for C, level in zip(covariances, levels, strict=True)
         )
-        self.coef_ = whitening @ self._rotated(source_root, target_root)
+        self.coef_ = self._match(Cs, Ct, device)
         source_rest, target_rest = (
-            (1 - s) * rest / max(n_rest, 1) + max(s, 1e-6) * level
+            (1 - s) * rest / max(n_rest, 1) + s * level
             for rest, level in zip(rests, levels, strict=True)
         )
         self.scale_ = float(np.sqrt(target_rest / source_rest)) if n_rest else 1.0
@@ -175,7 +173,9 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
         def move(block: Array) -> Array:
             rows = centred(block, source_mean)
             if basis is not None:
-                rows = (rows @ basis) @ coef + scale * rows
+                within = (rows @ basis) @ coef
+                rows *= scale
+                rows += within
             elif coef is not None:
                 rows = rows @ coef
             rows += target_mean
@@ -192,10 +192,3 @@ def _noise_share(covariances: list[Floats], sizes: list[float]) -> float:
     )
     difference = np.linalg.norm(covariances[0] - covariances[1]) ** 2
     return float(noise / max(difference, noise, 1e-300))
-
-
-def _roots(covariance: Floats, device: Device) -> tuple[Floats, Floats]:
-    """Return the symmetric root of a covariance and its inverse, finite even if it is singular."""
-    values, vectors = map(to_host, eigh(device.put(covariance)))
-    roots = np.sqrt(np.maximum(values, 1e-15 * values[-1]))
-    return vectors * roots @ vectors.T, vectors / roots @ vectors.T

@@ -241,7 +241,9 @@ class TCATransformer(SharedTransformer):
     def _keep_components(self, data: FitData, space: FeatureSpace, W: Floats) -> Floats:
         """Store W as a map of new rows, and return the sign that each column was given."""
         copies: Any = 1
-        if space.basis is not None:
+        if space.span is not None:
+            W = space.span.lift(W)
+        elif space.basis is not None:
             W = space.basis @ W
         elif self.landmarks_ is not None:  # a weighted row stands for that many copies
             copies = data.sample_weight[data.sample_weight > 0, None]
@@ -251,7 +253,9 @@ class TCATransformer(SharedTransformer):
         signs = largest_signs(W / copies)
         self.components_ = (W * signs).T
         is_primal = self.kernel == "primal"
-        self.mean_ = space.covariance.mean if is_primal else np.zeros(self.n_features_in_)
+        self.mean_ = (
+            (space.span or space.covariance).mean if is_primal else np.zeros(self.n_features_in_)
+        )
         return signs
 
     def _transform(self, X: Matrix) -> Matrix:

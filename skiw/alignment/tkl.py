@@ -159,7 +159,7 @@ class TKLTransformer(SharedTransformer):
         K *= device.put(roots.T)
         floor = 1e-10 * abs(float(device.xp.linalg.trace(K)))
         values, vectors = leading_eigenpairs(
-            K.__matmul__, size, self.n_components or _DEFAULT_COMPONENTS, floor=floor, device=device
+            K, size, self.n_components or _DEFAULT_COMPONENTS, floor=floor, device=device
         )
         return weights[:, None] * fix_signs(vectors / roots) / values
 

@@ -15,7 +15,7 @@ from skiw.core.types import Floats, Seed
 from skiw.numerics.blocks import map_blocks
 from skiw.numerics.device import CPU, Array, Device, dense, resolve_device
 from skiw.numerics.kernels import BlockMap
-from skiw.numerics.linalg import decay, inner
+from skiw.numerics.linalg import cholesky, decay, inner, solve_triangular
 from skiw.numerics.moments import mean_and_variance, shares
 
 
@@ -135,10 +135,11 @@ class TransportTransformer(MomentMatcher):
         self.device = device
         self.random_state = random_state
 
-    def _rotated(self, source_root: Floats, target_root: Floats) -> Floats:
-        """Of all the maps that match the covariances, this one moves the rows least."""
-        left, _, right = np.linalg.svd(source_root @ target_root)
-        return left @ right @ target_root
+    def _match(self, Cs: Floats, Ct: Floats, device: Device) -> Floats:
+        """Return the symmetric solution, which moves the rows least."""
+        Ls, Lt = cholesky(Cs), cholesky(Ct)
+        left, _, right = np.linalg.svd(Ls.T @ Lt)
+        return solve_triangular(Ls, left @ right @ Lt.T, transpose=True)
 
     def _fit(self, data: FitData) -> None:
         self.landmarks_, self.n_landmarks_, self.n_iter_ = None, None, 1
@@ -210,8 +211,8 @@ def _sinkhorn(a: Floats, b: Floats, logits: Floats, max_iter: int) -> tuple[Floa
     peaks = logits.max(axis=0)
     costs = np.subtract(peaks, logits, out=logits)
     is_sharp = np.median(costs[:: 1 + len(a) // 100]) > 100
-    # POT stops on the Euclidean error of the marginal; this is 0.1% of its length.
-    tolerance = 1e-3 * np.linalg.norm(b)
+    # POT stops on the Euclidean error of the marginal; this is 0.01% of its length.
+    tolerance = 1e-4 * np.linalg.norm(b)
     _, log = ot.sinkhorn(
         a,
         b,

@@ -27,6 +27,7 @@ class Covariance:
     #: The share of the trace below which an eigenvalue is rounding noise.
     resolution: float
     device: Device
+    is_sparse: bool = False
 
     def eigenpairs(
         self,
@@ -39,12 +40,13 @@ class Covariance:
         tol = max(tol, 1e-6, 100 * self.resolution)
         floor, size = self.resolution * self.trace, len(self.mean)
         return leading_eigenpairs(
-            times or self.times,
+            times or (self.times if self.matrix is None else self.device.put(self.matrix)),
             size,
             n_pairs,
             metric=metric,
             floor=floor,
             tol=tol,
+            is_cheap=self.is_sparse and self.matrix is None,
             device=self.device,
         )
 
@@ -86,34 +88,48 @@ def covariance_of(
     contrasts = np.empty((len(share), 0)) if contrasts is None else contrasts
     loadings = np.column_stack([share, contrasts])
     if features is None and sparse.issparse(X):
-        origin, dtype = np.zeros(X.shape[1]), np.dtype(np.float64)
-        first, second = _sparse_sums(X.astype(dtype, copy=False), loadings, formed)
-    else:
-        if not (formed or is_dask(X)) and X.shape[0] * X.shape[1] * 32 < device.free_bytes():
-            X = device.put(X)  # for the passes to come
-        # Measuring from one of the rows keeps a large offset from cancelling the digits.
-        row = take_rows(X, share.argmax(keepdims=True))
-        origin = row[0].astype(float) if features is None else to_host(features(device.put(row)))[0]
-        first, second = _dense_sums(X, loadings, formed, features, origin, device)
-        dtype = row.dtype if features is None else origin.dtype
-    shift, single = first[:, 0], dtype == np.float32
+        return _sparse_covariance(X.astype(np.float64, copy=False), loadings, formed, device)
+
+    n_values = X.shape[0] * X.shape[1]
+    if not (formed or is_dask(X) or device.is_cpu) and 32 * n_values < device.free_bytes():
+        X = device.put(X)  # for the passes to come
+    row = take_rows(X, share.argmax(keepdims=True))
+    origin = row[0].astype(float) if features is None else to_host(features(device.put(row)))[0]
+    is_single = (row if features is None else origin).dtype == np.float32
+    first, second = _dense_sums(X, loadings, formed, features, origin, device)
+    shift = first[:, 0]
     mean, differences = origin + shift, first[:, 1:] - np.outer(shift, contrasts.sum(axis=0))
     if formed:
         matrix = second - np.outer(shift, shift)
         trace, times = np.trace(matrix), device.put(matrix).__matmul__
-        resolution = 1e-13 if not single else 1e-11 if features is None else 1e-7
+        resolution = 1e-13 if not is_single else 1e-11 if features is None else 1e-7
     else:
         matrix, trace = None, (second - shift**2).sum()
-        single = X.dtype == np.float32 if sparse.issparse(X) and features is None else single
-        times = _products(X, share, mean, trace, features, single, device)
-        resolution = 1e-6 if single else 1e-13
+        times = _products(X, share, mean, trace, features, is_single, device)
+        resolution = 1e-6 if is_single else 1e-13
     return Covariance(mean, max(float(trace), 0), differences, matrix, times, resolution, device)
 
 
-def _sparse_sums(X: Array, loadings: np.ndarray, formed: bool) -> tuple[np.ndarray, np.ndarray]:
-    share = loadings[:, 0]
-    second = dense(X.T @ (sparse.diags_array(share) @ X)) if formed else X.power(2).T @ share
-    return X.T @ loadings, second
+def _sparse_covariance(X: Array, loadings: np.ndarray, formed: bool, device: Device) -> Covariance:
+    """Work on the host, taking the mean off the products and never off the rows."""
+    share, transposed = loadings[:, :1], X.T
+    first = transposed @ loadings
+    mean, squares = first[:, 0], (X.power(2).T @ share).sum()
+    differences = first[:, 1:] - np.outer(mean, loadings[:, 1:].sum(axis=0))
+    trace, matrix = max(float(squares - mean @ mean), 0), None
+    resolution = 1e-13 * squares / (trace or 1)
+
+    def times(V: Array) -> Array:
+        V = to_host(V)
+        return device.put(
+            transposed @ (share * (X @ V - mean @ V)) if matrix is None else matrix @ V
+        )
+
+    if formed:
+        matrix = dense(transposed @ X.multiply(share).tocsr()) - np.outer(mean, mean)
+        varies = np.diag(matrix) > 1e-12 * mean**2  # a constant column leaves only rounding
+        matrix *= np.outer(varies, varies)
+    return Covariance(mean, trace, differences, matrix, times, resolution, device, device.is_cpu)
 
 
 def _dense_sums(
@@ -124,19 +140,23 @@ def _dense_sums(
     origin: np.ndarray,
     device: Device,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the offsets from one of the rows, which keeps a large mean from cancelling digits."""
     xp, origin_there = device.xp, device.put(origin)
+    is_even = np.ptp(loadings[:, 0]) == 0
 
     def sums(block: Array, loadings: Array) -> tuple[Array, Array]:
-        offsets = (block if features is None else features(block)) - origin_there
-        first = offsets.T @ loadings
-        if formed:
-            offsets *= xp.sqrt(loadings[:, :1])
-            return first, offsets.T @ offsets
-        offsets *= offsets
-        return first, loadings[:, 0] @ offsets
+        offsets = xp.astype(block, xp.float64, copy=True) if features is None else features(block)
+        offsets -= origin_there
+        first = (loadings.T @ offsets).T
+        if not formed:
+            offsets *= offsets
+            return first, loadings[:, 0] @ offsets
+        if is_even:
+            return first, (offsets.T @ offsets) * loadings[0, 0]
+        offsets *= xp.sqrt(loadings[:, :1])
+        return first, offsets.T @ offsets
 
-    # A formed matrix is added up once a block, so its blocks are made longer.
-    width = len(origin) // 4 if formed else 2 * len(origin)
+    width = len(origin) if formed else 2 * len(origin)
     return sum_blocks(sums, X, loadings.astype(origin.dtype), width=width, device=device)
 
 
@@ -146,14 +166,14 @@ def _products(
     mean: np.ndarray,
     trace: float,
     features: Callable[[Array], Array] | None,
-    single: bool,
+    is_single: bool,
     device: Device,
 ) -> Operator:
     """Return the product with the covariance, taking both factors from one visit to a block."""
-    dtype = np.float32 if single else np.float64
+    dtype = np.float32 if is_single else np.float64
     share, mean_there = share.astype(dtype)[:, None], device.put(mean)
     # The mean is taken off the thin products, unless it is so large that this would lose digits.
-    is_far = mean @ mean > 100 * trace and not (sparse.issparse(X) and features is None)
+    is_far = mean @ mean > 100 * trace
     remainder = device.put(np.zeros_like(mean) if is_far else mean, dtype)
 
     def times(V: Array) -> Array:
@@ -164,7 +184,7 @@ def _products(
             block = block if features is None else features(block)
             block = centred(block, mean_there) if is_far else block
             scores = (block @ V - offset) * share
-            return block.T @ scores - remainder[:, None] * device.xp.sum(scores, axis=0)
+            return (scores.T @ block).T - remainder[:, None] * device.xp.sum(scores, axis=0)
 
         if features is None and not is_far and not is_dask(X) and device_of(X) == device:
             return device.put(term(X, device.put(share)), np.float64)

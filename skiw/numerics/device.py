@@ -18,6 +18,9 @@ DEVICES = {"auto", "cpu", "cuda"}
 #: Multiply-adds from which ``device="auto"`` takes a GPU.
 GPU_MIN_WORK = 2e9
 
+# Asking the system would take longer than a task this small.
+_ALWAYS_FREE = 1e8
+
 
 @dataclass(frozen=True)
 class Device:
@@ -59,8 +62,7 @@ class Device:
 
     def require_memory(self, n_bytes: float, task: str, remedy: str) -> None:
         """Refuse a `task` that would not fit, before any of it is allocated."""
-        free = self.free_bytes()
-        if n_bytes > free:
+        if n_bytes > _ALWAYS_FREE and n_bytes > (free := self.free_bytes()):
             raise ValueError(
                 f"{task} needs {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are "
                 f"free on the {'CPU' if self.is_cpu else 'GPU'}. {remedy}"

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import scipy.linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.exceptions import ConvergenceWarning
 
 from .device import CPU, Array, Device, device_of, namespace, to_host
@@ -22,31 +24,40 @@ _GPU_BLOCK = 96
 
 
 def leading_eigenpairs(
-    times: Operator,
+    times: Operator | Array,
     size: int,
     n_pairs: int,
     *,
     metric: Operator | None = None,
     floor: float = 0.0,
     tol: float = 1e-6,
+    is_cheap: bool = False,
     device: Device = CPU,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve ``A v = value * B v`` for the `n_pairs` largest values, in descending order.
 
-    `times` multiplies by A and `metric` by B, which is the identity by default; ``v' B v = 1``.
-    Pairs whose value is at most `floor` are rounding noise, and are left out. Each residual is
-    within `tol` of its value. The result is on the host, and the same on every call.
+    `times` is A or multiplies by it, and `metric` multiplies by B, the identity by default;
+    ``v' B v = 1``. Pairs whose value is at most `floor` are rounding noise, and are left out.
+    Each residual is within `tol` of its value. `is_cheap` says that a product costs little beside
+    keeping vectors orthogonal, as with sparse rows. The result is on the host, and the same on
+    every call.
     """
     n_pairs = min(n_pairs, size)
     block = n_pairs + max(10, n_pairs // 4)
-    operators = [times] if metric is None else [times, metric]
     if size <= max(_DENSE_SIZE, _MOST_BLOCKS * block):
-        identity = device.put(np.eye(size))
-        values, vectors = descending_eigh(*(operator(identity) for operator in operators))
+        identity = device.xp.eye(size, dtype=device.xp.float64, device=device.handle)
+        A = times(identity) if callable(times) else times
+        if device.is_cpu and metric is None and size > max(_DENSE_SIZE, 5 * n_pairs):
+            values, vectors = scipy.linalg.eigh(A, subset_by_index=(size - n_pairs, size - 1))
+            return tidy(values[::-1], vectors[:, ::-1], floor)
+        values, vectors = descending_eigh(A, metric and metric(identity))
+    elif is_cheap and metric is None:
+        values, vectors = _lanczos(times, size, n_pairs, floor, tol)
     else:
+        operators = [times if callable(times) else times.__matmul__, *filter(None, [metric])]
         block = block if device.is_cpu else max(block, min(_GPU_BLOCK, size // _MOST_BLOCKS))
         start = np.random.default_rng(0).random((size, block), dtype=np.float32) - 0.5
-        start = times(device.put(start, np.float64))
+        start = operators[0](device.put(start, np.float64))
         values, vectors = _block_krylov(operators, start, n_pairs, floor, tol)
     n_pairs = min(n_pairs, values.shape[0])
     return tidy(to_host(values[:n_pairs]), to_host(vectors[:, :n_pairs]), floor)
@@ -80,6 +91,20 @@ def largest_signs(columns: np.ndarray) -> np.ndarray:
     """Return the sign of each column's largest entry."""
     largest = columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])]
     return np.where(largest < 0, -1, 1).astype(columns.dtype)
+
+
+def _lanczos(
+    times: Operator, size: int, n_pairs: int, floor: float, tol: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Run ARPACK, which takes one vector at a time and so needs the smallest basis."""
+    # Its tolerance is relative, so values that are zero but for rounding settle only if lifted.
+    lift = floor / tol or 1.0
+    lifted = LinearOperator(
+        (size, size), lambda v: times(v.reshape(-1, 1)).ravel() + lift * v.ravel(), dtype=np.float64
+    )
+    start = np.random.default_rng(0).random(size) - 0.5
+    values, vectors = eigsh(lifted, n_pairs, which="LA", v0=start, tol=tol / 10)
+    return values[::-1] - lift, vectors[:, ::-1]
 
 
 class _Basis:

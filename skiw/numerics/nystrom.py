@@ -43,5 +43,5 @@ def nystrom_map(
     """
     values, vectors = map(to_host, eigh(kernel(device.put(landmarks, np.float64))))
     # A smaller eigenvalue would magnify the rounding in k(x, landmarks) more than it would add.
-    kept = np.abs(values) > np.finfo(landmarks.dtype).eps ** 0.7 * np.abs(values).max()
+    kept = np.abs(values) > np.finfo(landmarks.dtype).eps ** 0.8 * np.abs(values).max()
     return vectors[:, kept] / np.sqrt(np.abs(values[kept])), np.sign(values[kept])

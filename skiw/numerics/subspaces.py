@@ -1,19 +1,21 @@
 """Principal subspaces of rows, the angles between two subspaces, and projections."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from scipy import sparse
 
 from .blocks import map_blocks
 from .covariance import covariance_of, is_narrow
 from .device import CPU, Array, Device, is_dask
-from .eigen import fix_signs, leading_eigenpairs
-from .linalg import inner
+from .eigen import fix_signs
+from .linalg import inner, solve_triangular
 from .moments import centred, mean_and_variance, shares
 
-# Up to here the products between all pairs of rows are the cheapest way to the subspace.
-_GRAM_ROWS = 2500
+# Up to here the products between all pairs of rows are the cheapest way to their span.
+_GRAM_ROWS = 1000
 
 
 class Subspace(NamedTuple):
@@ -25,6 +27,15 @@ class Subspace(NamedTuple):
     #: The variance along each column, descending. The divisor is the total weight.
     variances: np.ndarray
     total_variance: float
+
+
+class RowSpan(NamedTuple):
+    """Centred rows as coordinates in an orthonormal basis of their span."""
+
+    mean: np.ndarray
+    coordinates: np.ndarray
+    #: Turns columns of coordinates into columns of features.
+    lift: Callable[[np.ndarray], np.ndarray]
 
 
 class PrincipalAngles(NamedTuple):
@@ -46,32 +57,46 @@ def principal_subspace(
 
     A `tol` lets the solver stop once each residual is within that share of its eigenvalue.
     """
-    n_rows, n_columns = X.shape
-    few_rows = n_rows < n_columns and n_rows <= max(10 * n_components, 0 if tol else _GRAM_ROWS)
-    if few_rows and not is_dask(X):
-        return _subspace_from_gram(X, n_components, weights)
-    formed = is_narrow(X) or n_columns <= 8 * n_components
+    if has_few_rows(X, 10 * n_components):
+        span = row_span(X, weights)
+        covariance = covariance_of(span.coordinates, weights, formed=True)
+        variances, vectors = covariance.eigenpairs(n_components)
+        return Subspace(span.mean, fix_signs(span.lift(vectors)), variances, covariance.trace)
+    formed = is_narrow(X) or X.shape[1] <= 8 * n_components
     covariance = covariance_of(X, weights, formed=formed, device=device)
     variances, basis = covariance.eigenpairs(n_components, tol=tol)
     return Subspace(covariance.mean, basis, variances, covariance.trace)
 
 
-def _subspace_from_gram(X: Array, n_components: int, weights: np.ndarray | None) -> Subspace:
-    share, resolution = shares(weights, X.shape[0]), 1e-11 if X.dtype == np.float32 else 1e-13
-    mean, variances = mean_and_variance(X, weights)
-    rows = X.astype(np.float64, copy=False) if sparse.issparse(X) else X - mean
-    gram, roots = inner(rows, rows), np.sqrt(share)[:, None]
-    gram -= share @ gram
-    gram -= (gram @ share)[:, None]
-    gram *= roots
-    gram *= roots.T
-    total = float(variances.sum())
-    values, vectors = leading_eigenpairs(
-        gram.__matmul__, len(gram), n_components, floor=resolution * total
-    )
-    coefficients = roots * vectors / np.sqrt(values)
-    coefficients -= np.outer(share, coefficients.sum(axis=0))
-    return Subspace(mean, fix_signs(rows.T @ coefficients), values, total)
+def has_few_rows(X: Array, affordable: int = 0) -> bool:
+    """Tell whether `X` is so wide that work is cheapest within the span of its rows."""
+    limit = max(_GRAM_ROWS // 2 if sparse.issparse(X) else _GRAM_ROWS, affordable)
+    return X.shape[0] <= min(limit, X.shape[1] // 2) and not is_dask(X)
+
+
+def row_span(X: Array, weights: np.ndarray | None = None) -> RowSpan:
+    """Express the centred rows in an orthonormal basis of their span, which is never formed."""
+    mean = mean_and_variance(X, weights)[0]
+    if sparse.issparse(X):
+        rows, offset = X.astype(np.float64, copy=False), mean
+        products = rows @ mean - mean @ mean / 2
+        gram = inner(rows, rows) - products - products[:, None]
+    else:
+        rows, offset = X - mean, np.zeros_like(mean)
+        gram = inner(rows, rows)
+    # Cholesky with pivoting is Gram-Schmidt on the rows, and stops at their rank.
+    noise = (1e-11 if X.dtype == np.float32 else 1e-13) * (gram.diagonal().max() + offset @ offset)
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram, tol=noise, lower=True)
+    lower, order = np.tril(factor[:, :rank]), order - 1
+    coordinates = np.zeros((len(lower), max(rank, 1)))
+    coordinates[order, :rank] = lower
+
+    def lift(vectors: np.ndarray) -> np.ndarray:
+        mixes = np.zeros((len(lower), vectors.shape[1]))
+        mixes[order[:rank]] = solve_triangular(lower[:rank], vectors[:rank], transpose=True)
+        return rows.T @ mixes - np.outer(offset, mixes.sum(axis=0))
+
+    return RowSpan(mean, coordinates, lift)
 
 
 def least_squares_basis(

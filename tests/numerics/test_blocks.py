@@ -1,4 +1,3 @@
-import dask.array
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,7 +14,7 @@ X, weights = rng.normal(size=(101, 5)), rng.random(101)
 
 
 def chunked(array):
-    return dask.array.from_array(array, chunks=(9, 3))
+    return pytest.importorskip("dask.array").from_array(array, chunks=(9, 3))
 
 
 containers = pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, chunked])

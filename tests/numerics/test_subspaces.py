@@ -1,4 +1,3 @@
-import dask.array
 import numpy as np
 import pytest
 import scipy.linalg
@@ -21,7 +20,7 @@ def sample(n_rows, n_columns):
 
 
 def chunked(X):
-    return dask.array.from_array(X, chunks=(len(X) // 2, -1))
+    return pytest.importorskip("dask.array").from_array(X, chunks=(len(X) // 2, -1))
 
 
 containers = pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, chunked])
