@@ -1,6 +1,5 @@
 from itertools import combinations
 
-import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -114,6 +113,7 @@ def test_the_gpu_agrees(samples, cuda, small_tiles):
 
 
 def test_dask_rows_are_never_gathered(monkeypatch):
+    da = pytest.importorskip("dask.array")
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(3000, 3)), rng.normal(0.3, size=(2500, 3))
     sizes, compute = [], da.Array.compute
