@@ -19,8 +19,9 @@ from skiw.numerics.weights import separation, trusted_share
 
 # The variance of the log-odds that the default model expects before it sees the data.
 _PRIOR_VARIANCE = 10.0
-# It also takes the columns' squares, if there are few columns and many rows for each.
+# Few columns are made dense and capped, and squared as well if there are many rows for each.
 _FEW_COLUMNS = 50
+_CAP = 3.0
 _ROWS_PER_SQUARE = 20
 # The squared separation of held-out scores by chance: above 1, as folds share training rows.
 _CHANCE_LEVEL = 2.0
@@ -39,7 +40,7 @@ class LinearModels:
         by_fold = map_blocks(
             lambda block: _design(block, self.scaling, self.has_squares) @ self.coef.T, X
         )
-        intercept = self.intercept - _uncentred_part(X, self.scaling, self.has_squares, self.coef)
+        intercept = self.intercept - _uncentred_part(X, self.scaling, self.coef)
         return by_fold[np.arange(len(fold)), fold] + intercept[fold]
 
 
@@ -83,7 +84,7 @@ def fit_domain_classifier(
 
     models: LinearModels | UserModels
     if estimator is None:
-        models = _fit_linear(X, is_target, training, scaling)
+        models = _fit_linear(X, is_target, training, scaling.without_outliers(X))
     else:
         copies = [seeded_clone(estimator, rng) for _ in training]
         for copy, rows in zip(copies, training, strict=True):
@@ -102,28 +103,29 @@ def _fit_linear(
     X: Matrix, is_target: Mask, training: NDArray[np.bool_], scaling: ColumnScaling
 ) -> LinearModels:
     n_columns, n_rows = np.count_nonzero(scaling.factor), min(is_target.sum(), (~is_target).sum())
-    has_squares = X.shape[1] <= _FEW_COLUMNS and n_rows >= _ROWS_PER_SQUARE * n_columns
+    has_squares = n_rows >= _ROWS_PER_SQUARE * n_columns
     coef, intercept = fit_logistic_folds(
         _design(X, scaling, has_squares),
         is_target,
         _balanced(is_target, training),
         _PRIOR_VARIANCE / (scaling.variance.sum() or 1),
     )
-    intercept += _uncentred_part(X, scaling, has_squares, coef)
+    intercept += _uncentred_part(X, scaling, coef)
     return LinearModels(scaling, bool(has_squares), coef, intercept)
 
 
 def _design(X: Matrix, scaling: ColumnScaling, has_squares: bool) -> Matrix:
     """Return the scaled columns, and their squares, which show a shift of the spread."""
-    if not has_squares:
+    if X.shape[1] > _FEW_COLUMNS:
         return scaling(X)
-    scaled = scaling(dense(X))
-    return np.hstack([scaled, np.minimum(scaled**2, 9) / 2])  # capped against outliers
+    scaled = scaling(dense(X)).clip(-_CAP, _CAP)
+    return np.hstack([scaled, scaled**2 / 2]) if has_squares else scaled
 
 
-def _uncentred_part(X: Matrix, scaling: ColumnScaling, has_squares: bool, coef: Floats) -> Any:
+def _uncentred_part(X: Matrix, scaling: ColumnScaling, coef: Floats) -> Any:
     """Return what the scores gain where the design stays sparse, and so is not centred."""
-    return coef @ (scaling.mean * scaling.factor) if sp.issparse(X) and not has_squares else 0
+    stays_sparse = sp.issparse(X) and X.shape[1] > _FEW_COLUMNS
+    return coef @ (scaling.mean * scaling.factor) if stays_sparse else 0
 
 
 def _fit_balanced(estimator: Any, X: Matrix, is_target: Mask) -> None:

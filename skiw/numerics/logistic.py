@@ -1,10 +1,14 @@
 """Logistic regression as cross-fitting needs it: many folds at once, and calibration."""
 
 import numpy as np
+from scipy import linalg, sparse
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
-from .device import Array
+from .device import Array, dense
+
+# Up to this many columns, undoing their correlation costs less than the steps that it saves.
+_WHITENED_COLUMNS = 400
 
 
 def fit_logistic_folds(
@@ -19,10 +23,16 @@ def fit_logistic_folds(
     shares, penalty = weights / n_rows, 1 / (prior_variance * n_rows)
     sign = np.where(positive, -1.0, 1.0)
     signed_shares = shares * sign
-    mean = shares.mean(axis=0) @ X  # centring inside the products keeps sparse rows sparse
+    mean = (
+        np.full(X.shape[0], 1 / X.shape[0]) @ X
+    )  # centring inside the products keeps sparse rows sparse
+    whitening = _whitening(X, mean, penalty)
+
+    def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return flat[n_models:].reshape(n_models, n_features) @ whitening, 2 * flat[:n_models]
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        coef, level = flat[n_models:].reshape(n_models, n_features), flat[:n_models]
+        coef, level = unpack(flat)
         errors = coef @ X.T
         errors += (level - coef @ mean)[:, None]
         errors *= sign
@@ -33,14 +43,24 @@ def fit_logistic_folds(
         loss = np.vdot(shares, np.log(total, out=total)) + penalty / 2 * np.vdot(coef, coef)
         by_level = odds.sum(axis=1)
         by_coef = odds @ X - np.outer(by_level, mean) + penalty * coef
-        return loss, np.concatenate([by_level, by_coef.ravel()])
+        return loss, np.concatenate([2 * by_level, (by_coef @ whitening.T).ravel()])
 
     start = np.zeros(n_models * (n_features + 1))
     # Digits beyond the sampling error of the gradient buy nothing.
-    options = {"gtol": 0.02 / np.sqrt(n_rows), "maxiter": 200}
+    options = {"gtol": 0.1 / np.sqrt(n_rows), "maxiter": 200}
     flat = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
-    coef = flat[n_models:].reshape(n_models, n_features)
-    return coef, flat[:n_models] - coef @ mean
+    coef, level = unpack(flat)
+    return coef, level - coef @ mean
+
+
+def _whitening(X: Array, mean: np.ndarray, penalty: float) -> Array:
+    """Return the change of variables that makes the loss's curvature at 0 about the identity."""
+    n_rows, n_features = X.shape
+    if n_features > _WHITENED_COLUMNS:
+        return 2 * sparse.eye_array(n_features)
+    curvature = (dense(X.T @ X) / n_rows - np.outer(mean, mean)) / 4
+    curvature += max(penalty, 1e-4) * np.eye(n_features)  # the floor outweighs any rounding
+    return linalg.lapack.dtrtri(linalg.cholesky(curvature, lower=True), lower=True)[0]
 
 
 def platt_scaling(

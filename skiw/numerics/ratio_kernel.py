@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .blocks import map_blocks
 from .device import CPU, Array, Device, device_of
-from .kernels import BlockMap, Kernel
+from .kernels import BlockMap, Kernel, default_gamma
 from .scaling import evenly_spaced
 
 # Added to the landmarks' kernel, which is singular for copies of a row or a wide kernel.
@@ -71,6 +71,15 @@ class KernelExpansion:
             lambda block: values(block) @ coef, X, width=self.basis.size, device=device
         )
         return np.asarray(sums) + self.intercept
+
+
+def typical_gamma(name: str, rows: Array) -> float:
+    """Return about what `default_gamma` does, but from a quantile, which outliers do not move."""
+    sample = rows[evenly_spaced(np.arange(rows.shape[0]), 64)]
+    gamma = default_gamma(sample, name=name)
+    exponents = -np.log(np.maximum(Kernel(name, gamma)(sample), 1e-300))
+    exponents = exponents[exponents > 1e-12]  # leave out copies
+    return gamma / float(np.quantile(exponents, 2 / 3)) if exponents.size else gamma
 
 
 def choose_kernel(

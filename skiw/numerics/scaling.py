@@ -7,8 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from .blocks import map_blocks, sum_blocks
-from .device import CPU, Array, Device, device_of
+from .device import CPU, Array, Device, dense, device_of
 from .moments import mean_and_variance
+
+# A scaled column's variance is 0.64 if it is normal, and below this if a few values dominate it.
+_HEAVY_TAILED = 0.3
+_QUANTILE_ROWS = 20_000
+# Outliers that lie further out than this take the digits of distances.
+_MOST_GAIN = 3e4
 
 
 def column_moments(
@@ -50,6 +56,26 @@ class ColumnScaling:
             deviation /= X.shape[0]
         factor = np.divide(deviation, variance, out=np.zeros_like(mean), where=variance > 0)
         return cls(mean, factor, variance * factor**2)
+
+    def without_outliers(self, X: Array) -> Self:
+        """Scale each heavy-tailed column by its middle 90%, which one wild value would flatten."""
+        suspects = np.flatnonzero((self.variance > 0) & (self.variance < _HEAVY_TAILED))
+        if not len(suspects):
+            return self
+        sample = X[:: -(-X.shape[0] // _QUANTILE_ROWS)][:, suspects]
+        sample = sample if sparse.issparse(sample) else np.asarray(sample)
+        # Counts that are mostly 0 look heavy-tailed too, but their tail is all that they say.
+        filled = np.flatnonzero(np.ravel((sample != 0).sum(axis=0)) > sample.shape[0] / 2)
+        if not len(filled):
+            return self
+        sample = dense(sample[:, filled]).astype(np.float64)
+        bulk = ColumnScaling.of(sample.clip(*np.quantile(sample, [0.05, 0.95], axis=0)))
+        varies = bulk.variance > 0
+        columns = suspects[filled][varies]
+        mean, factor, variance = self.mean.copy(), self.factor.copy(), self.variance.copy()
+        mean[columns], variance[columns] = bulk.mean[varies], bulk.variance[varies]
+        factor[columns] = np.minimum(bulk.factor[varies], _MOST_GAIN * factor[columns])
+        return type(self)(mean, factor, variance)
 
     def __call__(self, X: Array) -> Array:
         if sparse.issparse(X):

@@ -12,7 +12,7 @@ from skiw.core.sklearn_private import Interval, StrOptions
 from skiw.core.types import Floats, Indices, Matrix, Seed
 from skiw.numerics.blocks import take_rows
 from skiw.numerics.device import CPU, DEVICES, Device, resolve_device
-from skiw.numerics.kernels import Kernel, check_width, default_gamma
+from skiw.numerics.kernels import Kernel, check_width
 from skiw.numerics.nystrom import count_landmarks
 from skiw.numerics.ratio_kernel import (
     KernelBasis,
@@ -20,6 +20,7 @@ from skiw.numerics.ratio_kernel import (
     choose_kernel,
     rescaled,
     stack_rows,
+    typical_gamma,
 )
 from skiw.numerics.scaling import ColumnScaling, RowKeys, evenly_spaced
 from skiw.weighting.docstrings import with_entries
@@ -116,7 +117,9 @@ class KernelWeighter(RatioWeighter):
         keys = RowKeys.draw(scaling, make_rng(self.random_state))(X, device)
         source = Domain(data.rows(data.source), keys[~is_target].argsort())
         target = Domain(data.rows(data.target), keys[is_target].argsort())
-        self.column_factor_ = scaling.factor if self.gamma is None else np.ones(X.shape[1])
+        self.column_factor_ = np.ones(X.shape[1])
+        if self.gamma is None:
+            self.column_factor_ = scaling.without_outliers(X).factor
         kernel = self._tune(source, target)
         basis = KernelBasis(kernel, self.column_factor_, self._centres(source, target))
         self._function_, scores = self._solve(source, target, basis, device)
@@ -140,7 +143,7 @@ class KernelWeighter(RatioWeighter):
         n_each = min(source.size, target.size, _TUNING_ROWS)
         samples = [rescaled(part.sample(n_each), self.column_factor_) for part in (source, target)]
         if self.gamma is None:
-            usual = default_gamma(stack_rows(*samples), name=self.kernel)
+            usual = typical_gamma(self.kernel, stack_rows(*samples))
             kernels = [Kernel(self.kernel, factor * usual) for factor in _GAMMA_FACTORS]
         else:
             kernels = [Kernel(self.kernel, float(self.gamma))]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,12 +17,14 @@ from skiw.numerics.device import Array, Device, to_host
 from skiw.numerics.linalg import cho_solve, cholesky
 from skiw.numerics.qp import Link, Solution, match_means
 from skiw.numerics.ratio_kernel import KernelBasis, KernelExpansion
+from skiw.numerics.weights import effective_sample_size
 from skiw.weighting.docstrings import with_entries
 from skiw.weighting.kernel_base import Domain, KernelWeighter
 
 # The solver holds this many source rows against the landmarks. The others are weighed by the
 # function that it finds.
 _SOLVER_ROWS = 2**16
+_RIDGE_GROWTH = 2
 
 solver_docstring = with_entries(
     solver_parameters="""max_iter : int, default=1000
@@ -71,9 +74,8 @@ class MeanMatchingWeighter(KernelWeighter):
     def _link(self) -> Link:
         raise NotImplementedError
 
-    def _fit_weights(self, data: FitData) -> Floats:
+    def _prepare(self, data: FitData) -> None:
         self.n_iter_ = 1
-        return super()._fit_weights(data)
 
     def _check_memory(self, n_source: int, n_target: int, device: Device) -> None:
         width = self.n_landmarks_
@@ -118,7 +120,7 @@ class MeanMatchingWeighter(KernelWeighter):
             on_source = K @ coef[:-1] + last_row[:-1] * coef[-1]
             return xp.concat([on_source, last_row[None, :] @ coef])
 
-        solution = self._match(gram, n_source, device)
+        solution = self._match(gram, n_source, source, device)
         coef = to_host(solution.coef)
         return solution, np.concatenate([coef[:-1], coef[-1] * shares])
 
@@ -140,10 +142,27 @@ class MeanMatchingWeighter(KernelWeighter):
         def on_landmarks(coef: Array) -> Array:
             return cho_solve(lower, coef @ points)
 
-        solution = self._match(lambda coef: points @ on_landmarks(coef), n_rows, device)
+        solution = self._match(lambda coef: points @ on_landmarks(coef), n_rows, source, device)
         return solution, to_host(on_landmarks(solution.coef))
 
-    def _match(self, gram: Callable[[Array], Array], n_rows: int, device: Device) -> Solution:
-        self.n_solver_rows_ = n_rows
-        options = {"max_iter": self.max_iter, "tol": self.tol, "device": device}
-        return match_means(gram, n_rows, self._link(), self.ridge_, **options)
+    def _match(
+        self, gram: Callable[[Array], Array], n_rows: int, source: Domain, device: Device
+    ) -> Solution:
+        self.n_solver_rows_, link = n_rows, self._link()
+        solve = partial(
+            match_means, gram, n_rows, link, max_iter=self.max_iter, tol=self.tol, device=device
+        )
+
+        def collapses(solution: Solution) -> bool:
+            size = effective_sample_size(to_host(link(solution.scores)[0]))
+            return size * source.size / n_rows < self.min_effective_size_
+
+        # Reaching for a target beyond the source, f swings wildly, and no power of it is much use.
+        # So a chosen ridge grows until tempering has only the last step left to do.
+        solution = solve(self.ridge_)
+        while self.ridge is None and self.ridge_ < 1 and collapses(solution):
+            smoother = solve(_RIDGE_GROWTH * self.ridge_)
+            if not collapses(smoother):
+                break
+            solution, self.ridge_ = smoother, _RIDGE_GROWTH * self.ridge_
+        return solution

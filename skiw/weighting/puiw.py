@@ -56,7 +56,7 @@ class _Calibrated(PUEstimator):
         if self.normalize:
             self._log_unit_ = logsumexp(self._log_q(log_odds)) - np.log(len(log_odds))
         weights = self._calibrate(log_odds)
-        size = effective_sample_size(weights)
+        size = min(effective_sample_size(weights), weights.sum())  # they may all be tiny alike
         if self.alpha is not None and size < default_effective_size(len(weights)):
             warnings.warn(
                 f"The source overlaps the target poorly: alpha={self.alpha} leaves an effective "

@@ -55,6 +55,9 @@ class RatioWeighter(BaseWeighter):
     }
     min_effective_size: str | float
 
+    def _prepare(self, data: FitData) -> None:
+        """Set the attributes that exist even when there is nothing to adapt to."""
+
     def _fit_log_ratio(self, data: FitData) -> tuple[Floats, Floats]:
         """Fit on two domains; return the log ratio on the source and on a sample of the target."""
         raise NotImplementedError
@@ -63,6 +66,7 @@ class RatioWeighter(BaseWeighter):
         raise NotImplementedError
 
     def _fit_weights(self, data: FitData) -> Floats:
+        self._prepare(data)
         n_source = int(data.source.sum())
         self.min_effective_size_ = self._rows_to_keep(n_source)
         self._to_weights_: Tempering | None = None

@@ -69,6 +69,16 @@ def test_a_row_keeps_its_held_out_score_in_any_order_and_container():
     assert_allclose(fit(X[::-1], is_target[::-1])[1], log_odds[::-1], atol=1e-9)
 
 
+@pytest.mark.parametrize("n_features", [60, 500])
+def test_wide_sparse_rows_score_as_dense_ones_do(n_features):
+    X, is_target = shifted(100, 100, n_features, shift=4)
+    X = np.where(X > 1, X, 0)
+    classifier, log_odds = fit(sp.csr_array(X), is_target)
+    assert log_odds.std() > 0.3
+    assert_allclose(fit(X, is_target)[1], log_odds, atol=1e-8)
+    assert_allclose(classifier.log_odds(X), log_odds, atol=1e-8)
+
+
 def test_categories_are_not_held_out_whole():
     level = np.repeat([0, 1, 2, 0, 1, 2], [300, 200, 100, 100, 200, 300])
     _, log_odds = fit(np.eye(3)[level], np.arange(1200) >= 600)
