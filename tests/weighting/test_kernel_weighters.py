@@ -1,6 +1,5 @@
 """KMM, KLIEP and uLSIF against dense solves, and their approximations against the exact form."""
 
-import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -130,6 +129,7 @@ def test_blocks_change_nothing(cls, request):
 
 @pytest.mark.parametrize("order", [np.arange(900), np.arange(900) * 7 % 900])
 def test_ulsif_takes_a_dask_array_without_gathering_it(order, monkeypatch):
+    da = pytest.importorskip("dask.array")
     X, is_target = (part[order] for part in shifted(500, 400))
     compute = da.Array.compute
 
