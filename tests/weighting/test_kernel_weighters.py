@@ -1,5 +1,7 @@
 """KMM, KLIEP and uLSIF against dense solves, and their approximations against the exact form."""
 
+import os
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -144,6 +146,28 @@ def test_ulsif_takes_a_dask_array_without_gathering_it(order, monkeypatch):
     model = skiw.ULSIFWeighter(n_landmarks=40, random_state=0).fit(chunked, sample_domain=is_target)
     assert_allclose(model.sample_weight_[~is_target], expected, atol=1e-7)
     assert_allclose(model.predict_weights(chunked)[~is_target], expected, atol=1e-7)
+
+
+def test_ulsif_on_two_workers_survives_the_loss_of_one(tmp_path):
+    da, distributed = pytest.importorskip("dask.array"), pytest.importorskip("distributed")
+    X, is_target = shifted(200, 200)
+    reads = tmp_path / "reads"
+
+    def end_worker_on_fifth_read(chunk, block_id=None):
+        if block_id == (0, 0):
+            reads.write_text(reads.read_text() + "x")
+            if reads.read_text() == "xxxxx":
+                os._exit(1)
+        return chunk
+
+    reads.touch()
+    chunked = da.from_array(X, chunks=(100, 3)).map_blocks(end_worker_on_fifth_read, meta=X[:0])
+    with distributed.Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ):
+        weights = weights_of(skiw.ULSIFWeighter, chunked, is_target)
+    assert len(reads.read_text()) > 5
+    assert_allclose(weights, weights_of(skiw.ULSIFWeighter, X, is_target), atol=1e-6)
 
 
 @every_kernel_weighter
