@@ -61,6 +61,15 @@ def domain_masks(data: FitData) -> tuple[Mask, Mask]:
     return everything, everything
 
 
+def domain_sizes(data: FitData) -> list[float]:
+    """Return how many rows the source and the target are worth, for judging sampling noise.
+
+    A whole-number weight counts as that many rows, and scaling weights down loses none.
+    """
+    weights = [data.sample_weight[rows] for rows in domain_masks(data)]
+    return [float(max(w.sum(), w.sum() ** 2 / (w @ w))) for w in weights]
+
+
 def domain_subspaces(data: FitData, n_components: int) -> tuple[Subspace, Subspace]:
     """Return the weighted principal subspaces of the source and of the target."""
     source_rows, target_rows = domain_masks(data)

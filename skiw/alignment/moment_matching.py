@@ -1,17 +1,17 @@
 """The affine map that gives the source the target's mean and covariance."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from skiw.alignment.components import COUNT, NO_VARIATION, domain_masks, settle_count
+from skiw.alignment.components import COUNT, NO_VARIATION, domain_masks, domain_sizes, settle_count
 from skiw.core.data import FitData
 from skiw.core.domains import TARGET
 from skiw.core.sklearn_private import Interval, StrOptions
 from skiw.core.transformers import PerDomainTransformer
-from skiw.core.types import Floats, Indices, Matrix
+from skiw.core.types import Floats, Indices, Mask, Matrix
 from skiw.numerics.blocks import map_blocks
 from skiw.numerics.covariance import covariance_of
 from skiw.numerics.device import (
@@ -36,6 +36,14 @@ _LOW_RANK = 100
 _LEAST_SHRINKAGE = 1e-10
 
 
+class _Moments(NamedTuple):
+    mean: Floats
+    #: Within the basis.
+    covariance: Any
+    #: The total variance outside the basis.
+    rest: float
+
+
 class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
     """Moves source rows by an affine map, and leaves target rows as they are."""
 
@@ -50,6 +58,7 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
     shrinkage: float | str
     n_components: int | None
     device: str
+    approximation_: str | None
 
     def _match(self, Cs: Floats, Ct: Floats, device: Device) -> Floats:
         """Return a matrix A with ``A' Cs A = Ct``. Both are positive definite."""
@@ -66,42 +75,42 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
             self.coef_, self.scale_, self.shrinkage_ = None, 1.0, 1.0
             return
 
-        masks = domain_masks(data)
-        means, covariances, rests = zip(
-            *(self._measure(data.rows(rows), data.sample_weight[rows], device) for rows in masks),
-            strict=True,
-        )
-        self.source_mean_, self.target_mean_ = means
-        # Each covariance is shrunk towards its own multiple of one diagonal matrix.
-        diagonal = np.diag(covariances[0]) + np.diag(covariances[1])
-        varies = diagonal > 0
-        if self.basis_ is not None or not varies.any():
-            diagonal = np.ones_like(diagonal)
-        diagonal[diagonal <= 0] = diagonal.mean()
-        standard = [C / np.sqrt(np.outer(diagonal, diagonal)) for C in covariances]
-        n_rest = n_columns - self.n_components_
-        levels = [
-            (np.trace(R) + rest) / max(varies.sum() + n_rest, 1)
-            for R, rest in zip(standard, rests, strict=True)
-        ]
-        if min(levels) <= 0:
+        source, target = (self._measure(data, rows, device) for rows in domain_masks(data))
+        if min(np.trace(domain.covariance) + domain.rest for domain in (source, target)) <= 0:
             raise ValueError(NO_VARIATION.format(name=type(self).__name__, n_rows=n_rows))
-        shapes = [R / level for R, level in zip(standard, levels, strict=True)]
-        sizes = [data.sample_weight[rows].sum() for rows in masks]
-        s = _noise_share(shapes, sizes) if self.shrinkage == "auto" else float(self.shrinkage)
-        self.shrinkage_ = s
+        self.source_mean_, self.target_mean_ = source.mean, target.mean
+        source, target = self._shrink([source, target], domain_sizes(data))
+        self.coef_ = self._match(source.covariance, target.covariance, device)
+        self.scale_ = float(np.sqrt(target.rest / source.rest)) if source.rest else 1.0
 
-        s = max(s, _LEAST_SHRINKAGE)
-        Cs, Ct = (
-            (1 - s) * C + np.diag(s * level * diagonal)
-            for C, level in zip(covariances, levels, strict=True)
-        )
-        self.coef_ = self._match(Cs, Ct, device)
-        source_rest, target_rest = (
-            (1 - s) * rest / max(n_rest, 1) + s * level
-            for rest, level in zip(rests, levels, strict=True)
-        )
-        self.scale_ = float(np.sqrt(target_rest / source_rest)) if n_rest else 1.0
+    def _shrink(self, domains: list[_Moments], sizes: list[float]) -> list[_Moments]:
+        """Draw each covariance towards its own multiple of one diagonal matrix.
+
+        That matrix is the features' pooled variance, so that their units do not matter. Within a
+        basis, where the features are many and of one kind, it is the identity.
+        """
+        diagonal = sum(np.diag(domain.covariance) for domain in domains)
+        n_varying, n_rest = np.count_nonzero(diagonal), self.n_features_in_ - self.n_components_
+        diagonal = np.where(diagonal > 0, diagonal, np.mean(diagonal))
+        if self.basis_ is not None:
+            diagonal = np.ones_like(diagonal)
+        units = np.outer(diagonal**0.5, diagonal**0.5)
+        shapes, levels = [], []
+        for domain in domains:
+            standard = domain.covariance / units
+            levels.append((np.trace(standard) + domain.rest) / (n_varying + n_rest))
+            shapes.append(standard / levels[-1])
+        is_auto = self.shrinkage == "auto"
+        self.shrinkage_ = _noise_share(shapes, sizes) if is_auto else float(self.shrinkage)
+        s = max(self.shrinkage_, _LEAST_SHRINKAGE)
+        return [
+            _Moments(
+                mean,
+                (1 - s) * C + np.diag(s * level * diagonal),
+                (1 - s) * rest + s * level * n_rest,
+            )
+            for (mean, C, rest), level in zip(domains, levels, strict=True)
+        ]
 
     def _choose_basis(self, data: FitData, device: Device) -> Floats | None:
         """Return the directions within which to match covariances, or None for all of them."""
@@ -122,15 +131,18 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
             self.approximation_ = "low_rank"
         return found.basis
 
-    def _measure(self, X: Matrix, weights: Floats, device: Device) -> tuple[Floats, Any, float]:
-        """Return a domain's mean, its covariance within the basis, and its variance outside."""
+    def _measure(self, data: FitData, rows: Mask, device: Device) -> _Moments:
+        X, weights = data.rows(rows), data.sample_weight[rows]
         if self.basis_ is None:
             covariance = covariance_of(X, weights, formed=True, device=device)
-            return covariance.mean, covariance.matrix, 0.0
+            return _Moments(covariance.mean, covariance.matrix, 0.0)
         mean, variances = mean_and_variance(X, weights, device)
         scores = project(X, mean, self.basis_, device)
         covariance = covariance_of(scores, weights, formed=True, device=device)
-        return mean, covariance.matrix, max(variances.sum() - covariance.trace, 0.0)
+        has_rest = self.n_components_ < self.n_features_in_
+        return _Moments(
+            mean, covariance.matrix, max(variances.sum() - covariance.trace, 0) * has_rest
+        )
 
     def _transform(self, X: Matrix, domain: Indices) -> Matrix:
         n_rows, n_columns = X.shape
@@ -165,8 +177,8 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
         source_mean, scale = device.put(self.source_mean_), self.scale_
         target_mean = device.put(self.target_mean_, dtype)
         basis = None if self.basis_ is None else device.put(self.basis_, dtype)
-        coef = self.coef_
-        if basis is not None:
+        coef: Any = self.coef_
+        if self.basis_ is not None:
             coef = (coef - scale * np.eye(len(coef))) @ self.basis_.T
         coef = None if coef is None else device.put(coef, dtype)
 

@@ -41,8 +41,7 @@ class SSTCATransformer(TCATransformer):
         :func:`~sklearn.metrics.pairwise.pairwise_kernels`, such as ``"linear"`` or ``"rbf"``.
     mu : float or "auto", default="auto"
         The penalty on the size of W: the smaller it is, the more of the gap is removed.
-        ``"auto"`` is the squared gap that sampling noise alone would leave, a sample weight
-        counting as that many rows.
+        ``"auto"`` is the squared gap that sampling noise alone would leave.
     gamma : float, default=None
         The kernel's coefficient. None follows the data: for ``"rbf"``, one over the mean squared
         distance between rows.

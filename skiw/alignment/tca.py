@@ -9,24 +9,17 @@ from skiw.alignment.components import (
     COUNT,
     LANDMARKS,
     POSITIVE,
-    domain_masks,
+    domain_sizes,
     mean_gap_contrast,
     output_scales,
     settle_count,
 )
-from skiw.alignment.feature_space import (
-    FeatureSpace,
-    exact_space,
-    linear_space,
-    nystrom_space,
-    primal_space,
-)
+from skiw.alignment.feature_space import FeatureSpace, TrainingRows
 from skiw.core.data import FitData
 from skiw.core.random import make_rng
 from skiw.core.sklearn_private import StrOptions
 from skiw.core.transformers import SharedTransformer
 from skiw.core.types import Floats, Matrix, Seed
-from skiw.numerics.blocks import take_rows
 from skiw.numerics.device import DEVICES, Array, device_after_fit, resolve_device, to_host
 from skiw.numerics.eigen import Operator, largest_signs
 from skiw.numerics.kernels import KERNEL_NAMES, Kernel, resolve_kernel
@@ -60,8 +53,7 @@ class TCATransformer(SharedTransformer):
         :func:`~sklearn.metrics.pairwise.pairwise_kernels`, such as ``"linear"`` or ``"rbf"``.
     mu : float or "auto", default="auto"
         The penalty on the size of W: the smaller it is, the more of the gap is removed.
-        ``"auto"`` is the squared gap that sampling noise alone would leave, a sample weight
-        counting as that many rows.
+        ``"auto"`` is the squared gap that sampling noise alone would leave.
     gamma : float, default=None
         The kernel's coefficient. None follows the data: for ``"rbf"``, one over the mean squared
         distance between rows.
@@ -165,7 +157,7 @@ class TCATransformer(SharedTransformer):
 
     def _fit_transform(self, data: FitData) -> Matrix:
         space, W = self._solve(data)
-        if self.landmarks_ is None or space.features is not None:
+        if space.landmarks is None or space.features is not None:
             return self._transform(data.X)
         # The kernel of the training rows is at hand.
         return to_host(space.rows @ space.covariance.device.put(W, data.X.dtype))
@@ -174,7 +166,7 @@ class TCATransformer(SharedTransformer):
         """Fit, and return the features F of the training rows and the W that acts on them."""
         space = self._feature_space(data)
         covariance, total_weight = space.covariance, data.sample_weight.sum()
-        noise = sum(1 / data.sample_weight[rows].sum() for rows in domain_masks(data))
+        noise = sum(1 / size for size in domain_sizes(data))
         self.mu_ = float((noise * covariance.trace or 1) if self.mu == "auto" else self.mu)
 
         # K L K + mu I is mu I plus a matrix of rank one, so its inverse root only shrinks the
@@ -192,7 +184,7 @@ class TCATransformer(SharedTransformer):
         else:
             # A column's length falls below 1 as far as it carries the gap, and that is kept.
             W *= output_scales(self._variances(space, W, values) / (W**2).sum(axis=0))
-        return space, W * self._keep_components(data, space, W)
+        return space, W * self._keep_components(space, W)
 
     def _contrasts(self, data: FitData) -> Floats:
         """Return the columns with which the features are summed; the first gives the gap."""
@@ -211,51 +203,39 @@ class TCATransformer(SharedTransformer):
     def _feature_space(self, data: FitData) -> FeatureSpace:
         X, weights, (n_rows, n_columns) = data.X, data.sample_weight, data.X.shape
         n_landmarks = count_landmarks(self.n_landmarks, n_rows)
-        is_direct = self.kernel == "primal" or (
-            self.kernel == "linear" and n_columns <= min(n_rows, _LINEAR_COLUMNS)
-        )
-        width = min(n_columns, n_rows) if is_direct else n_landmarks or n_rows
-        device = resolve_device(
-            self.device, n_rows * width * (n_columns + 300 * (not is_direct)), X
-        )
+        is_narrow_linear = self.kernel == "linear" and n_columns <= min(n_rows, _LINEAR_COLUMNS)
+        if self.kernel == "primal" or is_narrow_linear:
+            work = n_rows * n_columns * min(n_rows, n_columns)
+        else:
+            work = n_rows * (n_landmarks or n_rows) * (n_columns + 10 * self._n_wanted)
+        device = resolve_device(self.device, work, X)
         self.device_ = device.name
-        self.landmarks_ = self.gamma_ = self.approximation_ = self.n_landmarks_ = None
-        problem = (X, weights, self._contrasts(data), device)
-        if is_direct:
-            return primal_space(*problem) if self.kernel == "primal" else linear_space(*problem)
+        self.gamma_ = self.approximation_ = self.n_landmarks_ = None
 
+        rows = TrainingRows(X, weights, self._contrasts(data), device)
+        if self.kernel == "primal":
+            return rows.primal()
+        if is_narrow_linear:
+            return rows.linear()
         kernel = resolve_kernel(self.kernel, self.gamma, X, weights, self.kernel_params, device)
         self.gamma_ = kernel.gamma
         if n_landmarks is None:
-            space = exact_space(*problem, kernel)
-            self.landmarks_ = take_rows(X, np.flatnonzero(weights))
-            return space
-        # Each domain gets half of the landmarks, so that a small target is not lost.
-        chances = np.abs(mean_gap_contrast(data)) if data.has_both_domains else 0
-        chances = chances + weights * (data.auxiliary | (not data.has_both_domains)) / weights.sum()
+            return rows.exact(kernel)
+        # Each role gets as many landmarks, so that a small target is not lost.
+        roles = data.target + 2 * data.auxiliary
+        chances = weights / np.bincount(roles, weights).clip(1e-300)[roles]
         chosen = draw_landmarks(chances, n_landmarks, make_rng(self.random_state))
-        self.landmarks_ = take_rows(X, chosen)
         self.approximation_, self.n_landmarks_ = "nystrom", len(chosen)
-        return nystrom_space(*problem, kernel, self.landmarks_)
+        return rows.nystrom(kernel, chosen)
 
-    def _keep_components(self, data: FitData, space: FeatureSpace, W: Floats) -> Floats:
+    def _keep_components(self, space: FeatureSpace, W: Floats) -> Floats:
         """Store W as a map of new rows, and return the sign that each column was given."""
-        copies: Any = 1
-        if space.span is not None:
-            W = space.span.lift(W)
-        elif space.basis is not None:
-            W = space.basis @ W
-        elif self.landmarks_ is not None:  # a weighted row stands for that many copies
-            copies = data.sample_weight[data.sample_weight > 0, None]
-            W = W * np.sqrt(copies)
-        if self.kernel == "linear" and self.landmarks_ is not None:
-            W, self.landmarks_, copies = self.landmarks_.T @ W, None, 1
+        W, copies, self.landmarks_ = space.lift(W), space.copies, space.landmarks
+        if self.kernel == "linear" and space.landmarks is not None:  # no rows need be kept
+            W, copies, self.landmarks_ = space.landmarks.T @ W, 1.0, None
         signs = largest_signs(W / copies)
         self.components_ = (W * signs).T
-        is_primal = self.kernel == "primal"
-        self.mean_ = (
-            (space.span or space.covariance).mean if is_primal else np.zeros(self.n_features_in_)
-        )
+        self.mean_ = np.zeros(self.n_features_in_) + space.mean
         return signs
 
     def _transform(self, X: Matrix) -> Matrix:

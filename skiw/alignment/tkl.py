@@ -123,7 +123,7 @@ class TKLTransformer(SharedTransformer):
     def _fit(self, data: FitData) -> None:
         samples, self.n_landmarks_ = domain_samples(data, self.n_landmarks, self.random_state)
         (Xs, source_weights), (Xt, target_weights) = samples
-        self.approximation_, self.landmarks_ = self.n_landmarks_ and "nystrom", Xt
+        self.approximation_, self.landmarks_ = "nystrom" if self.n_landmarks_ else None, Xt
         # Small eigenvalues are divided by, so the fit needs double precision.
         Xs, Xt = Xs.astype(np.float64, copy=False), Xt.astype(np.float64, copy=False)
         work = (Xs.shape[0] + Xt.shape[0]) ** 2 * (Xs.shape[1] + _DEFAULT_COMPONENTS)
@@ -139,7 +139,7 @@ class TKLTransformer(SharedTransformer):
         reproduced = (weighted * kernel.times(Xs, Xs, weighted, device)).sum(axis=0)
         spectrum = _decaying_fit((Fs.T @ weighted) ** 2, reproduced, self.damping)
 
-        self.n_components_ = settle_count(self, np.count_nonzero(spectrum), data.n_rows)
+        self.n_components_ = settle_count(self, int(np.count_nonzero(spectrum)), data.n_rows)
         self.eigenvalues_ = spectrum[: self.n_components_]
         self.components_ = (extension * np.sqrt(spectrum)).T[: self.n_components_]
 

@@ -149,7 +149,7 @@ class TransportTransformer(MomentMatcher):
         self.device_ = resolve_device(self.device, 0).name
         samples, self.n_landmarks_ = domain_samples(data, self.n_landmarks, self.random_state)
         (Xs, a), (Xt, b) = ((X, shares(w, len(w))) for X, w in samples)
-        self.approximation_, self.landmarks_ = self.n_landmarks_ and "sampled_plan", Xt
+        self.approximation_, self.landmarks_ = "sampled_plan" if self.n_landmarks_ else None, Xt
         CPU.require_memory(
             24 * len(a) * len(b),
             f"The plan between {len(a):,} and {len(b):,} rows",

@@ -93,7 +93,7 @@ def covariance_of(
     n_values = X.shape[0] * X.shape[1]
     if not (formed or is_dask(X) or device.is_cpu) and 32 * n_values < device.free_bytes():
         X = device.put(X)  # for the passes to come
-    row = take_rows(X, share.argmax(keepdims=True))
+    row = take_rows(X, share.argmax(axis=0, keepdims=True))
     origin = row[0].astype(float) if features is None else to_host(features(device.put(row)))[0]
     is_single = (row if features is None else origin).dtype == np.float32
     first, second = _dense_sums(X, loadings, formed, features, origin, device)

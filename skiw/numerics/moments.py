@@ -24,7 +24,7 @@ def mean_and_variance(
         origin, first, second = 0.0, X.T @ share, X.power(2).T @ share
     else:
         # Measuring from one of the rows keeps a large offset from cancelling the digits.
-        origin = take_rows(X, share.argmax(keepdims=True))[0].astype(np.float64)
+        origin = take_rows(X, share.argmax(axis=0, keepdims=True))[0].astype(np.float64)
         origin_there = device.put(origin)
 
         def sums(block: Array, share: Array) -> tuple[Array, Array]:

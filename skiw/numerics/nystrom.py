@@ -1,5 +1,7 @@
 """The Nystrom form of a kernel: a low-rank stand-in built on a few landmark rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .device import CPU, Array, Device, to_host
@@ -20,7 +22,7 @@ def count_landmarks(n_landmarks: int | str | None, n_rows: int) -> int | None:
 
 def draw_landmarks(chances: np.ndarray, n_landmarks: int, rng: np.random.Generator) -> np.ndarray:
     """Return the sorted indices of distinct rows, drawn in proportion to their `chances`."""
-    size = min(n_landmarks, np.count_nonzero(chances))
+    size = min(n_landmarks, int(np.count_nonzero(chances)))
     return np.sort(rng.choice(len(chances), size, replace=False, p=chances / chances.sum()))
 
 
@@ -34,14 +36,23 @@ def thin_out(
     return kept, weights[kept] * (weights.sum() / weights[kept].sum())
 
 
-def nystrom_map(
-    kernel: Kernel, landmarks: Array, device: Device = CPU
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return `T` and `signs`, such that ``k(x, y)`` is about ``(z(x) * signs) @ z(y)``.
+class NystromMap(NamedTuple):
+    """``k(x, y)`` is about ``z(x) * signs @ z(y)``, for ``z(x) = k(x, landmarks) @ whitening``."""
 
-    Here ``z(x) = k(x, landmarks) @ T``. The signs are all 1 for a positive definite kernel.
-    """
-    values, vectors = map(to_host, eigh(kernel(device.put(landmarks, np.float64))))
-    # A smaller eigenvalue would magnify the rounding in k(x, landmarks) more than it would add.
-    kept = np.abs(values) > np.finfo(landmarks.dtype).eps ** 0.8 * np.abs(values).max()
-    return vectors[:, kept] / np.sqrt(np.abs(values[kept])), np.sign(values[kept])
+    #: In the precision in which the kernel against them must be computed.
+    landmarks: Array
+    whitening: np.ndarray
+    #: All 1 for a positive definite kernel.
+    signs: np.ndarray
+
+
+def nystrom_map(kernel: Kernel, landmarks: Array, device: Device = CPU) -> NystromMap:
+    """Return the features that reproduce the kernel on the landmarks."""
+    precise = landmarks.astype(np.float64, copy=False)
+    values, vectors = map(to_host, eigh(kernel(device.put(precise))))
+    sizes = np.abs(values)
+    # Dividing by a small eigenvalue magnifies the rounding in k(x, landmarks).
+    if sizes.min() < 1e-6 * sizes.max():
+        landmarks = precise
+    kept = sizes > 1e-13 * sizes.max()
+    return NystromMap(landmarks, vectors[:, kept] / np.sqrt(sizes[kept]), np.sign(values[kept]))

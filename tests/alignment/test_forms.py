@@ -37,6 +37,13 @@ def test_weights_equal_repeated_rows(model):
     assert_allclose(weighted.repeat(counts, axis=0), repeated, atol=1e-7)
 
 
+@pytest.mark.parametrize("model", [skiw.TCATransformer(3), skiw.CORALTransformer()], ids=repr)
+def test_weights_that_sum_to_one_do_not_weaken_adaptation(model):
+    X, y = labelled()
+    weighted = clone(model).fit_transform(X, y, sample_weight=np.full(len(y), 1 / len(y)))
+    assert_allclose(weighted, clone(model).fit_transform(X, y))
+
+
 @pytest.mark.parametrize("model", EXACT + APPROXIMATE, ids=repr)
 @pytest.mark.parametrize(
     ("shape", "dtype", "tolerance"),

@@ -81,7 +81,7 @@ def test_principal_angles():
 @pytest.mark.parametrize("name", ["rbf", "sigmoid"])
 def test_nystrom_is_exact_on_its_landmarks(name):
     X, kernel = sample(30, 5)[0], Kernel(name, 0.2)
-    T, signs = nystrom_map(kernel, X[:10])
+    _, T, signs = nystrom_map(kernel, X[:10])
     z = kernel(X, X[:10]) @ T
     assert_allclose((z * signs) @ z[:10].T, kernel(X, X[:10]))
 
