@@ -127,11 +127,11 @@ class Engine(NeuralNet):
     def _running(self, stage: Stage, rows: Rows) -> Iterator[None]:
         """Set up for one stage, and afterwards keep nothing of it but the weights."""
         self.stage_, self.history = stage, History()
-        self.module_.to(self.device)
+        self.module_.to(self.device, torch.float32)
         self._initialize_optimizer()
         self.updated_ = [self._parameters_of(phase) for phase in stage.phases]
         self.best_: Any = {"train_loss": math.inf, "loss": math.inf, "epoch": 0, "weights": None}
-        self.held_out_ = stage.validation and Feeder(
+        self.held_out_: Any = stage.validation and Feeder(
             stage.validation.stream, rows, torch.device(self.device)
         )
         callbacks = [callback for _, callback in self.callbacks_]

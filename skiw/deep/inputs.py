@@ -34,7 +34,8 @@ def check_inputs(X: Any, encoder: nn.Module | None, domains: Domains | None) -> 
     if not (isinstance(X, np.memmap) and X.ndim > 1 and X.size and X.dtype.kind in "biuf"):
         # Ids must stay integers, and images in bytes would grow eightfold.
         keeps_integers = _embeds(encoder) or getattr(X, "ndim", 2) > 2
-        X = as_matrix(X, allow_nd=True, **({"dtype": "numeric"} if keeps_integers else {}))
+        options: dict[str, Any] = {"dtype": "numeric"} if keeps_integers else {}
+        X = as_matrix(X, allow_nd=True, **options)
     check_values(X, domains)
     if declared == "tokens" and not _are_token_ids(X):
         raise ValueError(

@@ -1,7 +1,7 @@
 """Turn rows of any accepted container into what an encoder reads."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -71,7 +71,9 @@ def concatenate(*inputs: Inputs) -> Inputs:
     return joined
 
 
-def _sorted_coo(indices: torch.Tensor, values: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+def _sorted_coo(
+    indices: torch.Tensor, values: torch.Tensor, shape: tuple[int, ...]
+) -> torch.Tensor:
     return torch.sparse_coo_tensor(
         indices, values, shape, is_coalesced=True, check_invariants=False
     )

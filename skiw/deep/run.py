@@ -74,7 +74,7 @@ class Run:
         left out, so the stream may be empty.
         """
         data = self.data
-        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        positions = np.arange(data.n_rows)[rows]
         positions = positions[data.sample_weight[positions] > 0]
         if y is None and data.labelled[positions].all():
             y = self.y

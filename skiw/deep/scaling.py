@@ -52,7 +52,7 @@ def fit_input_scaling(blocks: Iterable[Any]) -> Scaling:
     So sparse input stays sparse, a rare word does not become the loudest feature, and the result
     does not depend on whether the table came dense or sparse.
     """
-    n, mean, deviations, nonzero, peak = 0, 0.0, 0.0, 0, 0.0
+    n, mean, deviations, nonzero, peak = 0, 0.0, 0.0, 0, np.zeros(())
     for block in blocks:
         block_n, block_mean, block_deviations, block_nonzero = _moments(block)
         gap = block_mean - mean

@@ -23,8 +23,10 @@ from skiw.deep.run import Run
 from skiw.deep.stages import Phase, Stage, Step
 
 _THRESHOLD = Interval(Real, 0, np.inf, closed="both")
-# The share of each set that the first selection keeps when its threshold is "auto".
-_FIRST_SHARE = {"source": 0.9, "pool": 0.1}
+# How much is selected under "auto" thresholds.
+_FIRST_SOURCE_SHARE = 0.9
+_POOL_SHARE_PER_ROUND = 0.1
+_LAST_POOL_SHARE = 0.5
 
 
 class SelectiveNetwork(Network):
@@ -91,7 +93,8 @@ class SelectiveLearningClassifier(NetworkClassifier):
 
     Several sources are pooled, and every unlabelled row, the target's too, joins the pool. One
     classifier serves all domains, so give a source class the label of the target class that it is
-    to stand for. Class proportions may differ.
+    to stand for. Class proportions may differ, but the default selection from the
+    pool is balanced.
 
     Parameters
     ----------
@@ -102,11 +105,14 @@ class SelectiveLearningClassifier(NetworkClassifier):
         A source row is selected while its cost is below this, the paper's lambda_S. "auto" fixes
         it at the 0.9 quantile of the costs after the first round.
     pool_threshold : float or "auto", default="auto"
-        The same for the pool, the paper's lambda_I. "auto" takes the 0.1 quantile.
-    reconstruction_weight : float, default=1.0
+        The same for the pool, the paper's lambda_I. "auto" takes the cheapest rows, as many of
+        each predicted class: a tenth of the pool, and a tenth more each round, up to half.
+    reconstruction_weight : float or "auto", default="auto"
         Weight of a row's squared reconstruction error, summed over its standardised features.
+        "auto" is the paper's 1, but 0.01 on a bag of words, most of which no code can reconstruct.
     pretrain_epochs : int or "auto", default="auto"
-        Passes over all rows with the reconstruction loss alone, before the first round.
+        Passes over all rows with the reconstruction loss alone, before the first round. "auto"
+        makes none on a bag of words.
 
     Attributes
     ----------
@@ -115,8 +121,8 @@ class SelectiveLearningClassifier(NetworkClassifier):
         The class labels.
     sample_weight_ : ndarray of shape (n_samples,)
         1 for each row that the last round trained on and 0 for the others, times ``sample_weight``.
-    thresholds_ : dict
-        The thresholds that were applied, under "source" and "pool".
+    source_threshold_ : float
+        The threshold that selected the source rows; infinite if "auto" never had to select.
 
     References
     ----------
@@ -137,14 +143,14 @@ class SelectiveLearningClassifier(NetworkClassifier):
     n_rounds: int = 10
     source_threshold: float | str = "auto"
     pool_threshold: float | str = "auto"
-    reconstruction_weight: float = 1.0
+    reconstruction_weight: float | str = "auto"
     pretrain_epochs: int | str = "auto"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_rounds": [COUNT],
         "source_threshold": [_THRESHOLD, AUTO],
         "pool_threshold": [_THRESHOLD, AUTO],
-        "reconstruction_weight": [NON_NEGATIVE],
+        "reconstruction_weight": [NON_NEGATIVE, AUTO],
         "pretrain_epochs": [COUNT_OR_ZERO, AUTO],
     }
     _target_kind: ClassVar[TargetKind] = "labelled"
@@ -156,14 +162,17 @@ class SelectiveLearningClassifier(NetworkClassifier):
         network = self._new_network(run)
         fixed = [] if network.reference is None else [network.reference]
         target = run.stream(data.target & data.labelled)
-        self.sample_weight_, self.thresholds_ = np.zeros(data.n_rows), {}
+        self.sample_weight_ = np.zeros(data.n_rows)
+        self.source_threshold_ = (
+            np.inf if self.source_threshold == "auto" else self.source_threshold
+        )
         if not self._can_adapt(data):
             used = run.pretrain(network, "target", target, self.max_epochs).positions
             self.sample_weight_[used] = data.sample_weight[used]
             return network
 
         stage = partial(Stage, lr=run.lr(), weight_decay=self.weight_decay, frozen=fixed)
-        if self.pretrain_epochs:
+        if self.pretrain_epochs and not (self.pretrain_epochs == "auto" and run.is_bag_of_words):
             rows = run.stream(np.arange(data.n_rows))
             epochs = run.epochs(rows, usual=5, min_steps=100, given=self.pretrain_epochs)
             phases = [Phase(network.reconstruction_loss)]
@@ -178,7 +187,9 @@ class SelectiveLearningClassifier(NetworkClassifier):
         selected = {name: np.full(len(rows), name == "source") for name, rows in sets.items()}
         for number in range(self.n_rounds):
             if number:
-                selected = {name: self._select(network, run, name, sets[name]) for name in sets}
+                selected = {
+                    name: self._select(network, run, name, sets[name], number) for name in sets
+                }
             streams = {name: sets[name].subset(v) for name, v in selected.items() if v.any()}
             streams["target"] = target
             streams = dict(sorted(streams.items(), key=lambda item: -len(item[1])))
@@ -198,17 +209,29 @@ class SelectiveLearningClassifier(NetworkClassifier):
             row_size, reference = math.prod(self._row_shape_), None
         else:
             row_size, reference = head.in_features, deepcopy(encoder)
-        return SelectiveNetwork(
-            encoder, head, criterion, row_size, reference, self.reconstruction_weight
-        )
+        weight = self.reconstruction_weight
+        if isinstance(weight, str):
+            weight = 0.01 if run.is_bag_of_words else 1.0
+        return SelectiveNetwork(encoder, head, criterion, row_size, reference, weight)
 
-    def _select(self, network: SelectiveNetwork, run: Run, name: str, rows: Stream) -> np.ndarray:
+    def _select(
+        self, network: SelectiveNetwork, run: Run, name: str, rows: Stream, n_rounds_done: int
+    ) -> np.ndarray:
         """Minimise the objective over the selection, in which it is linear."""
         costs = run.evaluate(network, network.row_costs, rows)
-        if name not in self.thresholds_:
-            given = self.source_threshold if name == "source" else self.pool_threshold
-            is_auto = isinstance(given, str)
-            self.thresholds_[name] = float(
-                np.quantile(costs, _FIRST_SHARE[name]) if is_auto else given
-            )
-        return costs < self.thresholds_[name]
+        threshold = self.source_threshold if name == "source" else self.pool_threshold
+        if not isinstance(threshold, str):
+            return costs < threshold
+        if name == "source":
+            if n_rounds_done == 1:
+                self.source_threshold_ = float(np.quantile(costs, _FIRST_SOURCE_SHARE))
+            return costs < self.source_threshold_
+        # Under one threshold the class that is ahead wins more rows, whose entropy loss puts it
+        # further ahead, until it has them all. So each class gets the same number.
+        share = min(_POOL_SHARE_PER_ROUND * n_rounds_done, _LAST_POOL_SHARE)
+        quota = math.ceil(share * len(rows) / len(self.classes_))
+        predicted = run.evaluate(network, lambda batch: network(batch.X).argmax(dim=1), rows)
+        cheapest, selected = np.argsort(costs, kind="stable"), np.zeros(len(rows), dtype=bool)
+        for label in range(len(self.classes_)):
+            selected[cheapest[predicted[cheapest] == label][:quota]] = True
+        return selected

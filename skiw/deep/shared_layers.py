@@ -258,7 +258,7 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
         for task, rows in self._rows_by_task(domain):
             columns = [column_of[label] for label in classes[task].tolist()]
             scores = self._evaluate(X, "forward", task, where=rows)
-            probabilities[np.ix_(rows, columns)] = softmax(scores, axis=1)
+            probabilities[np.ix_(np.flatnonzero(rows), columns)] = softmax(scores, axis=1)
         return probabilities.astype(scores.dtype, copy=False)
 
     def _transform(self, X: Matrix, domain: Indices) -> Matrix:

@@ -173,5 +173,5 @@ class SimultaneousTransferClassifier(NetworkClassifier):
         if source.weight is not None:
             probabilities = probabilities * source.weight[:, None]
         sums = np.zeros((len(self.classes_),) * 2)
-        np.add.at(sums, source.y, probabilities)
+        np.add.at(sums, np.asarray(source.y), probabilities)
         return normalize(sums, "l1")

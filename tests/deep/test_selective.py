@@ -6,7 +6,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional as F
 
-from skiw import SelectiveLearningClassifier
+from benchmarks.speed.case import documents
+from skiw import SelectiveLearningClassifier, stack
 from skiw.nn import MLP, TextCNN
 from tests.deep.support import Snapshots, assert_same_weights, descend, tensor
 
@@ -36,36 +37,44 @@ def errors_and_costs(network):
 
 def test_the_rounds_match_the_paper_in_plain_torch():
     snapshots = Snapshots()
-    model = fit(n_rounds=3, reconstruction_weight=1, callbacks=[snapshots])
+    model = fit(n_rounds=3, pool_threshold=2, callbacks=[snapshots])
     network = snapshots.before[0]
     adam = torch.optim.Adam(network.parameters(), 0.05)
     for _ in range(2):
         descend(adam, errors_and_costs(network)[0].mean())
-    selected, thresholds = ~POOL, None
+    selected, threshold = ~POOL, None
     for number in range(3):
         if number:
             costs = errors_and_costs(network)[1].detach().numpy()
-            thresholds = thresholds or (
-                np.quantile(costs[SOURCE], 0.9),
-                np.quantile(costs[POOL], 0.1),
-            )
-            selected = TARGET | (costs < np.where(SOURCE, *thresholds))
+            threshold = threshold or np.quantile(costs[SOURCE], 0.9)
+            selected = TARGET | (costs < np.where(SOURCE, threshold, 2))
         adam = torch.optim.Adam(network.parameters(), 0.05)
         for _ in range(3):
             kept = errors_and_costs(network)[1] * torch.from_numpy(selected)
             descend(adam, kept[SOURCE].mean() + kept[POOL].mean() + kept[TARGET].mean())
     assert_same_weights(model.module_, network, atol=1e-4)
     assert_array_equal(model.sample_weight_, selected)
-    assert_allclose(list(model.thresholds_.values()), thresholds, rtol=1e-4)
+    assert_allclose(model.source_threshold_, threshold, rtol=1e-4)
 
 
 def test_the_selection_is_the_best_of_all_selections():
     snapshots = Snapshots()
-    model = fit(source_threshold=2.5, reconstruction_weight=1, callbacks=[snapshots])
+    model = fit(source_threshold=2.5, callbacks=[snapshots])
     costs = errors_and_costs(snapshots.after[1])[1].detach().numpy()[:10]
     best = min(product([0, 1], repeat=10), key=lambda v: (costs - 2.5) @ v)
     assert 0 < sum(best) < 10
     assert_array_equal(model.sample_weight_[:10], best)
+
+
+@pytest.mark.parametrize(("n_rounds", "quota"), [(2, 2), (3, 4), (8, 10)])
+def test_the_pool_gives_its_cheapest_rows_of_each_predicted_class(n_rounds, quota):
+    snapshots = Snapshots()
+    selected = fit(n_rounds=n_rounds, callbacks=[snapshots]).sample_weight_[POOL] > 0
+    network = snapshots.before[-1]
+    costs = errors_and_costs(network)[1].detach().numpy()[POOL]
+    predicted = network(tensor(X[POOL])).argmax(dim=1).numpy()
+    for rows in (predicted == 0, predicted == 1):
+        assert_array_equal(np.sort(costs[rows & selected]), np.sort(costs[rows])[:quota])
 
 
 def test_the_selection_grows_with_the_thresholds_from_the_target_alone_to_all_rows():
@@ -97,3 +106,11 @@ def test_images_and_token_ids_can_be_learned(kind):
             TextCNN(9, 4, [1], 8, 16),
         )
     assert fit(rows, encoder=encoder, max_epochs=20).score(rows, CLASSES) > 0.9
+
+
+def test_a_bag_of_words_is_learned_with_defaults():
+    data = documents(600, n_features=1000, length=30)
+    rows, y, domain = stack(data.X_source, data.y_source, data.X_target, data.y_known)
+    model = SelectiveLearningClassifier(random_state=0).fit(rows, y, sample_domain=domain)
+    assert model.history_[0, "stage"] == "round 1"
+    assert model.score(data.X_target[30:], data.y_target[30:]) > 0.6
