@@ -18,20 +18,24 @@ from skiw.numerics.subspaces import Subspace, principal_subspace
 COUNT = Interval(Integral, 1, None, closed="left")
 LANDMARKS = [COUNT, StrOptions({"auto"}), None]
 POSITIVE = Interval(Real, 0, None, closed="neither")
-NO_VARIATION = (
-    "{name} found no direction in which the rows vary (n_samples = {n_rows}). "
-    "Each domain needs at least 2 different rows."
-)
 _AUTO_SAMPLE = 2000
 _LEAST_SHARE = 0.05
 _MOST_VARIANCE = 10
+
+
+def no_variation(estimator: Any, n_rows: int) -> ValueError:
+    """Return the error for rows that are all the same."""
+    return ValueError(
+        f"{type(estimator).__name__} found no direction in which the rows vary "
+        f"(n_samples = {n_rows}). Each domain needs at least 2 different rows."
+    )
 
 
 def settle_count(estimator: Any, available: int, n_rows: int) -> int:
     """Return the number of components found, and say so if the user asked for more."""
     name, asked = type(estimator).__name__, estimator.n_components
     if available == 0:
-        raise ValueError(NO_VARIATION.format(name=name, n_rows=n_rows))
+        raise no_variation(estimator, n_rows)
     if isinstance(asked, Integral) and available < int(asked):
         warnings.warn(
             f"n_components={asked}, but the data supports {available} only, so {name} keeps "

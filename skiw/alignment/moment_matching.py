@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from skiw.alignment.components import COUNT, NO_VARIATION, domain_masks, domain_sizes, settle_count
+from skiw.alignment.components import COUNT, domain_masks, domain_sizes, no_variation, settle_count
 from skiw.core.data import FitData
 from skiw.core.domains import TARGET
 from skiw.core.sklearn_private import Interval, StrOptions
@@ -77,7 +77,7 @@ class MomentMatcher(OneToOneFeatureMixin, PerDomainTransformer):
 
         source, target = (self._measure(data, rows, device) for rows in domain_masks(data))
         if min(np.trace(domain.covariance) + domain.rest for domain in (source, target)) <= 0:
-            raise ValueError(NO_VARIATION.format(name=type(self).__name__, n_rows=n_rows))
+            raise no_variation(self, n_rows)
         self.source_mean_, self.target_mean_ = source.mean, target.mean
         source, target = self._shrink([source, target], domain_sizes(data))
         self.coef_ = self._match(source.covariance, target.covariance, device)

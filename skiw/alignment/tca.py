@@ -11,6 +11,7 @@ from skiw.alignment.components import (
     POSITIVE,
     domain_sizes,
     mean_gap_contrast,
+    no_variation,
     output_scales,
     settle_count,
 )
@@ -166,8 +167,10 @@ class TCATransformer(SharedTransformer):
         """Fit, and return the features F of the training rows and the W that acts on them."""
         space = self._feature_space(data)
         covariance, total_weight = space.covariance, data.sample_weight.sum()
+        if covariance.trace == 0:
+            raise no_variation(self, data.n_rows)
         noise = sum(1 / size for size in domain_sizes(data))
-        self.mu_ = float((noise * covariance.trace or 1) if self.mu == "auto" else self.mu)
+        self.mu_ = float(noise * covariance.trace if self.mu == "auto" else self.mu)
 
         # K L K + mu I is mu I plus a matrix of rank one, so its inverse root only shrinks the
         # direction of the gap. Shrinking both sides leaves a plain symmetric eigenproblem.

@@ -116,7 +116,8 @@ def _sparse_covariance(X: Array, loadings: np.ndarray, formed: bool, device: Dev
     first = transposed @ loadings
     mean, squares = first[:, 0], (X.power(2).T @ share).sum()
     differences = first[:, 1:] - np.outer(mean, loadings[:, 1:].sum(axis=0))
-    trace, matrix = max(float(squares - mean @ mean), 0), None
+    trace, matrix = float(squares - mean @ mean), None
+    trace = trace if trace > 1e-12 * squares else 0.0
     resolution = 1e-13 * squares / (trace or 1)
 
     def times(V: Array) -> Array:
@@ -175,9 +176,10 @@ def _products(
     # The mean is taken off the thin products, unless it is so large that this would lose digits.
     is_far = mean @ mean > 100 * trace
     remainder = device.put(np.zeros_like(mean) if is_far else mean, dtype)
+    spread = float(trace) ** 0.5 if trace > 0 else 1.0  # keeps float32 products within range
 
     def times(V: Array) -> Array:
-        V = device.put(V, dtype)
+        V = device.put(V / spread, dtype)
         offset = remainder @ V
 
         def term(block: Array, share: Array) -> Array:
@@ -187,7 +189,7 @@ def _products(
             return (scores.T @ block).T - remainder[:, None] * device.xp.sum(scores, axis=0)
 
         if features is None and not is_far and not is_dask(X) and device_of(X) == device:
-            return device.put(term(X, device.put(share)), np.float64)
-        return device.put(sum_blocks(term, X, share, width=len(mean), device=device))
+            return spread * device.put(term(X, device.put(share)), np.float64)
+        return spread * device.put(sum_blocks(term, X, share, width=len(mean), device=device))
 
     return times

@@ -51,8 +51,9 @@ def nystrom_map(kernel: Kernel, landmarks: Array, device: Device = CPU) -> Nystr
     precise = landmarks.astype(np.float64, copy=False)
     values, vectors = map(to_host, eigh(kernel(device.put(precise))))
     sizes = np.abs(values)
-    # Dividing by a small eigenvalue magnifies the rounding in k(x, landmarks).
-    if sizes.min() < 1e-6 * sizes.max():
+    # Dividing by a small eigenvalue magnifies the rounding in k(x, landmarks), and the square of
+    # an extreme one leaves the range of float32.
+    if sizes.min() < 1e-6 * sizes.max() or not 1e-10 < sizes.max() < 1e10:
         landmarks = precise
     kept = sizes > 1e-13 * sizes.max()
     return NystromMap(landmarks, vectors[:, kept] / np.sqrt(sizes[kept]), np.sign(values[kept]))

@@ -109,7 +109,7 @@ def least_squares_basis(
     basis = rotations = loadings = np.empty((X.shape[1], 0))
     while basis.shape[1] < min(n_components, X.shape[1]):
         cross = cross - basis @ (basis.T @ cross)  # rounding only
-        if np.linalg.norm(cross) <= least:
+        if np.linalg.norm(cross) <= least or covariance.trace == 0:
             break
         direction = np.linalg.svd(cross, full_matrices=False)[0][:, :1]
         rotation = direction - rotations @ (loadings.T @ direction)

@@ -150,6 +150,22 @@ def test_components_stop_at_the_rank(shape, dtype, container):
     assert Z.shape[1] == 3
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", ["primal", "linear", "rbf"])
+def test_equal_rows_are_refused(kernel, container):
+    X = container(np.full((20, 3), 0.3))
+    with pytest.raises(ValueError, match="no direction in which the rows vary"):
+        TCATransformer(kernel=kernel).fit(X, sample_domain=np.arange(20) >= 10)
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 20])
+def test_a_huge_float32_kernel_does_not_overflow(n_landmarks):
+    X, is_target = two_domains(140, 130, 280)
+    model = TCATransformer(3, kernel="linear", n_landmarks=n_landmarks)
+    Z = model.fit_transform((1e11 * X).astype(np.float32), sample_domain=is_target)
+    assert_allclose(Z, model.fit_transform(X, sample_domain=is_target), atol=2e-3)
+
+
 def test_a_useless_width_warns():
     X, is_target = two_domains()
     with pytest.warns(KernelWidthWarning):
