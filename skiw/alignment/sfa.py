@@ -165,7 +165,8 @@ class SFATransformer(SharedTransformer):
             scores = -pivots.information_of_presence(counts[:, candidates], sizes)
         elif has_classes:
             by_class = pivots.count_documents(presence, rows, classes, weights)[:, candidates]
-            scores = pivots.mutual_information(by_class, np.bincount(classes, weights[rows]))
+            class_sizes = np.bincount(classes, weights[rows]).astype(np.float64)
+            scores = pivots.mutual_information(by_class, class_sizes)
         else:
             raise ValueError(
                 'pivot_rule="label" needs source rows with two labels or more. Pass y, or use '
@@ -307,7 +308,9 @@ def bipartite_spectrum(M: Matrix, n_components: int) -> tuple[Floats, Floats]:
         return M[linked[rows]].toarray() * word_factor[linked[rows], None] * pivot_factor
 
     blocks = row_slices(len(linked), n_pivots)
-    gram = sum(block.T @ block for block in map(normalised, blocks))
+    gram = np.zeros((n_pivots, n_pivots))
+    for block in map(normalised, blocks):
+        gram += block.T @ block
     squares, right = leading_eigenpairs(gram.__matmul__, n_pivots, n_components, floor=1e-10)
     right /= np.sqrt(2 * squares)
     left = np.zeros((n_words, len(squares)))

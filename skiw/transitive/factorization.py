@@ -1,5 +1,6 @@
 """Transitive transfer learning: from source to target by way of an intermediate domain."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +16,7 @@ from skiw.core.predictors import DomainClassifierMixin
 from skiw.core.random import make_rng
 from skiw.core.sklearn_private import Interval
 from skiw.core.types import Floats, Mask, Matrix, Rows, Seed
+from skiw.exceptions import NoAdaptationWarning
 from skiw.transitive import trifactor
 
 
@@ -99,7 +101,11 @@ class TransitiveClassifier(DomainClassifierMixin, DomainEstimator):
         weights = data.sample_weight
         self.idf_ = 1 + np.log((1 + weights.sum()) / (1 + weights @ (data.X > 0)))
         X = self._scale(data.X)
-        masks = [rows for rows in (data.source, data.auxiliary, data.target) if weights[rows].any()]
+        masks = _linked_domains(X, data)
+        present = (weights * np.any(masks, axis=0)) @ X > 0
+        if not present.any():
+            raise ValueError("X is zero on every labelled row, so there is nothing to learn.")
+        X = X[:, present]  # the factors cost as much for a column that is always zero
         self.memberships_ = _pass_labels_along(X, data, masks)
         chain = [
             trifactor.Domain(
@@ -114,7 +120,9 @@ class TransitiveClassifier(DomainClassifierMixin, DomainEstimator):
             trifactor.rescale_factors(terms)
         for rows, domain in zip(masks, chain, strict=True):
             self.memberships_[rows] = domain.G
-        self.prototypes_, self.n_iter_ = terms[-1].W.T, self.max_iter
+        self.prototypes_ = np.zeros((len(data.classes), len(present)))
+        self.prototypes_[:, present] = terms[-1].W.T
+        self.n_iter_ = self.max_iter
 
     def predict_proba(self, X: Rows) -> Floats:
         """Return each row's class memberships, as a target row. They are not calibrated.
@@ -142,6 +150,26 @@ class TransitiveClassifier(DomainClassifierMixin, DomainEstimator):
         return tags
 
 
+def _linked_domains(X: Matrix, data: FitData) -> list[Mask]:
+    """Return the domains that labels can reach, from the source to the target."""
+    roles = {"source": data.source, "intermediate": data.auxiliary, "target": data.target}
+    chain, seen = [], (data.sample_weight * data.labelled) @ X > 0
+    for role, rows in roles.items():
+        features = (data.sample_weight * rows) @ X > 0
+        if (features & seen).any() or data.sample_weight[rows & data.labelled].any():
+            chain.append(rows)
+            seen |= features
+        elif data.sample_weight[rows].any():
+            # Its clusters could be found, but which class each is would be a guess.
+            warnings.warn(
+                f"The {role} domain has no feature in common with any row that labels reach, so "
+                "it is left out. Add an intermediate domain that has features of both ends.",
+                NoAdaptationWarning,
+                stacklevel=5,
+            )
+    return chain
+
+
 def _pass_labels_along(X: Matrix, data: FitData, chain: list[Mask]) -> Floats:
     """Return starting memberships: each domain's come from a model of those before it.
 
@@ -149,7 +177,7 @@ def _pass_labels_along(X: Matrix, data: FitData, chain: list[Mask]) -> Floats:
     and its classes would come out in either order.
     """
     known, labels, weights = data.labelled.copy(), data.class_index.copy(), data.sample_weight
-    G = np.eye(len(data.classes))[labels]
+    G = np.where(known[:, None], np.eye(len(data.classes))[labels], 1 / len(data.classes))
     for domain in chain:
         rows = domain & ~known
         if weights[rows].any():

@@ -137,7 +137,8 @@ class IntermediateDomainSelector(DomainClassifierMixin, DomainEstimator):
 
         codes = np.unique(data.domain[data.auxiliary & (data.sample_weight > 0)])
         self.candidates_ = [data.domain_names[code] for code in codes]
-        self.best_domain_, self.scores_, self.triple_features_ = None, np.empty(0), np.empty((0, 6))
+        self.best_domain_, self.scores_ = None, np.empty(0)
+        self.triple_features_: Floats = np.empty((0, 6))
         kept = ~data.auxiliary
         if len(codes):
             masks = [data.source, data.target, *(data.domain == code for code in codes)]
@@ -152,7 +153,8 @@ class IntermediateDomainSelector(DomainClassifierMixin, DomainEstimator):
 
         domains = data.sample_domain
         with warnings.catch_warnings():  # this estimator has given them already
-            warnings.simplefilter("ignore", NoAdaptationWarning)
+            if not data.has_both_domains:
+                warnings.simplefilter("ignore", NoAdaptationWarning)
             warnings.simplefilter("ignore", SmallSampleWarning)
             call_with_domain(
                 self.estimator_,

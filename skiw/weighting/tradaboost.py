@@ -141,7 +141,7 @@ class TrAdaBoostClassifier(DomainClassifierMixin, _TrAdaBoost):
     ----------
     estimator : classifier, default=None
         Any stock classifier that takes ``sample_weight``. One that fits its training rows without
-        a mistake leaves nothing to boost. None means ``LogisticRegression(max_iter=1000)``.
+        a mistake leaves nothing to boost. None means ``LogisticRegression(solver="newton-cg")``.
     n_estimators : int, default=20
         The most rounds.
     target_weight : float or "auto", default="auto"
@@ -181,7 +181,8 @@ class TrAdaBoostClassifier(DomainClassifierMixin, _TrAdaBoost):
     """
 
     def _base(self) -> Any:
-        return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+        # Newton steps make the most of a warm start, and cope with unscaled features.
+        return LogisticRegression(solver="newton-cg") if self.estimator is None else self.estimator
 
     def _labels(self, data: FitData, rows: Mask) -> NDArray[Any]:
         return data.labels_of(rows)

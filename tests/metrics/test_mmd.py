@@ -1,3 +1,4 @@
+import os
 from itertools import combinations
 
 import numpy as np
@@ -138,3 +139,26 @@ def test_dask_rows_are_never_gathered(monkeypatch):
 def test_a_bad_option_is_named(samples, function, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         function(*samples, **options)
+
+
+def test_two_workers_of_which_one_dies(tmp_path):
+    da, distributed = map(pytest.importorskip, ("dask.array", "distributed"))
+    X, Y = np.random.default_rng(0).normal(size=(2, 400, 3))
+    tokens = [tmp_path / name for name in ("checked", "sampled", "paired")]
+
+    def read(block, block_id=None):
+        """End the worker on the first chunk's third reading, which is for the sum itself."""
+        if block_id == (0, 0) and not tokens[-1].exists():
+            next(token for token in tokens if not token.exists()).touch()
+            if tokens[-1].exists():
+                distributed.get_worker()  # raises in this process, which must live
+                os._exit(1)
+        return block
+
+    lazy = da.from_array(X, (100, 3)).map_blocks(read, meta=X[:0])
+    with distributed.Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ):
+        result = mmd(lazy, da.from_array(Y, (150, 3)), method="linear", random_state=0)
+    assert tokens[-1].exists()
+    assert result == pytest.approx(mmd(X, Y, method="linear", random_state=0))

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 
 from skiw import TransitiveClassifier
 from skiw.datasets import make_bridge
+from skiw.exceptions import NoAdaptationWarning
 from skiw.transitive import trifactor
 
 
@@ -111,3 +112,11 @@ def test_weights_are_repeated_rows_and_sparse_is_dense():
         task[name] = task[name].repeat(weights, axis=0)
     task.X = sp.csr_array(task.X)
     np.testing.assert_allclose(fit(task).prototypes_, weighted.prototypes_, atol=1e-7)
+
+
+def test_without_a_bridge_the_classes_are_not_guessed():
+    task = make_bridge(random_state=0)
+    ends = task.sample_domain != "intermediate"
+    with pytest.warns(NoAdaptationWarning, match="target domain has no feature in common"):
+        model = TransitiveClassifier(random_state=0).fit(task.X[ends], task.y[ends])
+    np.testing.assert_allclose(model.predict_proba(task.X_target), 0.5, atol=0.05)

@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skiw import IntermediateDomainSelector
 from skiw.datasets import make_bridge
+from skiw.exceptions import NoAdaptationWarning
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +40,10 @@ def test_the_six_features(task):
 
 def test_past_triples_overrule_the_heuristic(task):
     past = np.random.default_rng(0).uniform(0, [1, 1, 1, 2, 2, 2], size=(60, 6))
-    helped = past[:, 5] < 1
-    selector = fit(task, past_triples=(past, helped))
-    assert selector.best_domain_ == "z"
+    helped = past[:, 3] < 1
+    with pytest.warns(NoAdaptationWarning, match="no feature in common"):
+        selector = fit(task, past_triples=(past, helped))
+    assert selector.best_domain_ == "a"
     expected = LogisticRegression().fit(past, helped).predict_proba(selector.triple_features_)
     np.testing.assert_allclose(selector.scores_, expected[:, 1])
 

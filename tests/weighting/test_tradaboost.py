@@ -101,7 +101,7 @@ def test_a_source_without_labels_is_no_source():
     X_source, _, X_target, y_target = blobs()
     with pytest.warns(NoAdaptationWarning):
         model = fit(TrAdaBoostClassifier(), X_source, np.full(400, np.nan), X_target, y_target)
-    alone = LogisticRegression().fit(X_target, y_target)
+    alone = LogisticRegression(solver="newton-cg").fit(X_target, y_target)
     np.testing.assert_allclose(model.predict_proba(X_source), alone.predict_proba(X_source))
 
 
