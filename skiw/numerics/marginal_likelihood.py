@@ -14,10 +14,12 @@ from .kernels import scaled_distances_to
 from .linalg import cholesky, decay
 from .moments import mean_and_variance
 
-# Normal priors, as mean and deviation, keep a handful of rows from choosing an extreme kernel.
+# Normal priors on logarithms, as mean and deviation, keep a handful of rows from an extreme kernel.
 # Targets and trend have variance 1, and distances are in units of their mean square.
-_VIEW_PRIOR = [(np.log(0.1), 3.0), (1.5, 1.5), (np.log(0.01), 3.0)]  # log rbf, gamma and linear
-_NOISE_PRIOR = (np.log(0.01), 3.0)
+# The last view is expected to explain the targets, and the others must earn their share.
+_LAST_RBF_PRIOR, _OTHER_RBF_PRIOR = (np.log(1.0), 3.0), (np.log(0.01), 3.0)
+_GAMMA_PRIOR, _LINEAR_PRIOR = (1.5, 1.5), (np.log(0.01), 3.0)
+_NOISE_PRIOR = (np.log(0.01), 1.5)
 # The slope's is a Cauchy about 0: it ignores a chance match, and hardly shrinks a clear one.
 _SLOPE_SCALE = 0.3
 _LEAST_NOISE = 1e-4
@@ -156,7 +158,9 @@ def negative_log_posterior(
         gradient += [rbf * E.sum(), by_gamma, linear * np.vdot(by_K, products)]
     gradient.append(by_K.diagonal() @ noise)
 
-    mean, deviation = np.array([*_VIEW_PRIOR * len(terms), _NOISE_PRIOR]).T
+    priors = [_OTHER_RBF_PRIOR, _GAMMA_PRIOR, _LINEAR_PRIOR] * (len(terms) - 1)
+    priors += [_LAST_RBF_PRIOR, _GAMMA_PRIOR, _LINEAR_PRIOR, _NOISE_PRIOR]
+    mean, deviation = np.array(priors).T
     z, slope = (theta[:-1] - mean) / deviation, theta[-1]
     value += z @ z / 2 + np.log(_SLOPE_SCALE**2 + slope**2)
     by_slope = 2 * slope / (_SLOPE_SCALE**2 + slope**2) - np.vdot(alpha, trend)

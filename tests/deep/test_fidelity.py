@@ -17,7 +17,6 @@ import skiw
 from skiw import FidelityWeightedClassifier, FidelityWeightedRegressor
 from skiw.deep import fidelity
 from skiw.exceptions import NoAdaptationWarning
-from skiw.numerics.device import Device
 
 TOY = skiw.datasets.make_fidelity_toy(n_true=14, random_state=0)
 X, Y, DOMAIN = skiw.stack(TOY.X_weak, TOY.y_weak, TOY.X_true, TOY.y_true)
@@ -224,10 +223,10 @@ def test_refuses_a_faulty_annotator(annotator, message):
 
 
 def test_refuses_too_large_an_exact_teacher_before_training(monkeypatch):
-    monkeypatch.setattr(Device, "free_bytes", lambda self: 100)
+    x = np.linspace(0, 1, 500_000)
     monkeypatch.setattr(fidelity.Student, "task_loss", None)
     with pytest.raises(ValueError, match=r"GB.*n_clusters"):
-        fit(quick(n_clusters=1))
+        quick(n_clusters=1).fit(x[:, None], x, sample_domain=x > 0.01)
 
 
 @pytest.mark.gpu

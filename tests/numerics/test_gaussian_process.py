@@ -10,7 +10,6 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 
 from skiw.numerics import gaussian_process
-from skiw.numerics.device import Device
 from skiw.numerics.gaussian_process import fit_gaussian_process
 from skiw.numerics.marginal_likelihood import Prior, ViewKernel, negative_log_posterior
 
@@ -166,11 +165,10 @@ def test_float32_is_within_single_precision():
         assert_allclose(result, expected, atol=2e-4)
 
 
-def test_refuses_an_exact_process_that_would_not_fit(monkeypatch):
-    monkeypatch.setattr(Device, "free_bytes", lambda self: 1000)
-    views, Y = draw(50)
-    with pytest.raises(ValueError, match=r"50 rows needs .* GB.*n_clusters"):
-        fit(views, Y, prior=TWO_VIEWS, n_clusters=1).predict(views)
+def test_refuses_an_exact_process_that_would_not_fit():
+    views, Y = draw(500_000)
+    with pytest.raises(ValueError, match=r"500,000 rows needs 8,000.0 GB.*n_clusters"):
+        fit(views, Y, prior=TWO_VIEWS, n_clusters=1).predict(draw(2)[0])
 
 
 @pytest.mark.parametrize("n_clusters", [1, 2])
