@@ -256,7 +256,7 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
         classes = list(self.task_classes_.values())
         column_of = {label: column for column, label in enumerate(self.classes_.tolist())}
         for task, rows in self._rows_by_task(domain):
-            columns = [column_of[label] for label in classes[task].tolist()]
+            columns = np.array([column_of[label] for label in classes[task].tolist()])
             scores = self._evaluate(X, "forward", task, where=rows)
             probabilities[np.ix_(np.flatnonzero(rows), columns)] = softmax(scores, axis=1)
         return probabilities.astype(scores.dtype, copy=False)
