@@ -25,8 +25,8 @@ from skiw.selection.members import (
     Member,
     Recipe,
     average,
+    cross_fit,
     fit_members,
-    held_out_scores,
     scaled,
 )
 from skiw.selection.proportions import count, offsets_for, spread, votes
@@ -87,8 +87,8 @@ class Adaptation:
         if self.gap:
             recipes = teachers.word_recipes(self.task)
             for name, member in fit_members(self.task, recipes).items():
-                held_out = held_out_scores(self.task, recipes[name], self.task.sample_positions)
-                skill = 0.0 if held_out is None else self._skill(held_out)
+                held_out = cross_fit(self.task, recipes[name], self.task.sample_positions)
+                skill = 0.0 if held_out is None else self._skill(held_out.scores)
                 fitness = ramp(skill / max(self._skill(self.held_out), 0.01), 0.7, 0.9)
                 self._add_teachers({name: member}, self.gap * fitness)
             # Only this one can use words that the source lacks, so it counts for most.

@@ -87,14 +87,14 @@ class _AutoTransfer(StockWrapper):
 
 def _adapt(task: Task, source_only: Member, diagnosis: Diagnosis) -> Ensemble:
     """Return the members that suit the kind of shift, weighted without any target label."""
-    if diagnosis.shift.kind == "none" or diagnosis.ratio is None:
+    if diagnosis.ratio is None or diagnosis.held_out is None:
         return {SOURCE_ONLY: (source_only, 1.0)}
     if diagnosis.corrected is not None:
         return {"class proportions": (diagnosis.corrected, 1.0)}
-    base = blend_with_reweighted(task, source_only, diagnosis.ratio)
-    if diagnosis.held_out is None:
+    base = blend_with_reweighted(task, source_only, diagnosis.held_out, diagnosis.ratio)
+    if task.classes is None:
         return base
-    return Adaptation(task, base, diagnosis.shift, diagnosis.held_out).ensemble()
+    return Adaptation(task, base, diagnosis.shift, diagnosis.held_out.scores).ensemble()
 
 
 class AutoTransferClassifier(DomainClassifierMixin, _AutoTransfer):

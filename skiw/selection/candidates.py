@@ -32,6 +32,7 @@ from skiw.weighting.classifier import ClassifierWeighter
 from skiw.weighting.label_shift import LabelShiftWeighter
 
 TARGET_ONLY = "target only"
+POOLED = "pooled"
 AUTO = "AutoTransfer"
 
 
@@ -56,9 +57,9 @@ def list_candidates(task: Task, methods: Any, has_labels: bool) -> dict[str, Can
     candidates = {SOURCE_ONLY: Candidate(estimator, sees="source")}
     if has_labels:
         candidates[TARGET_ONLY] = Candidate(estimator, sees="target")
-        candidates["pooled"] = Candidate(estimator, sees="labelled")
+        candidates[POOLED] = Candidate(estimator, sees="labelled")
     if task.classes is not None and len(task.labelled_target) < len(task.target):
-        candidates["self-training"] = _inserted(task, [], SelfTraining(task.learner))
+        candidates["self-training"] = _inserted(task, _to_numbers(task), SelfTraining(task.learner))
     chosen = _suitable(task, has_labels) if methods is None else _users(task, methods, candidates)
     return {
         name: candidate._replace(model=seeded_clone(candidate.model, task.rng))
@@ -81,8 +82,7 @@ def _suitable(task: Task, has_labels: bool) -> dict[str, Candidate]:
             steps["SFA"] = SFATransformer()
     if has_labels:
         steps["feature augmentation"] = FeatureAugmentationTransformer()
-    inputs = task.features.inputs
-    to_numbers = [] if _are_finite_numbers(inputs) else [default_preprocessor(inputs)]
+    to_numbers = _to_numbers(task)
     candidates = {name: _inserted(task, [*to_numbers, step]) for name, step in steps.items()}
     auto = AutoTransferRegressor if task.classes is None else AutoTransferClassifier
     return candidates | {AUTO: _inserted(task, [], auto(task.learner))}
@@ -136,12 +136,13 @@ def _takes_weights(learner: Any) -> bool:
         return False
 
 
-def _are_finite_numbers(inputs: Rows) -> bool:
+def _to_numbers(task: Task) -> list[Any]:
+    """Return the step, if one is needed, that makes finite numbers of what the learner takes."""
     try:
-        check_values(as_matrix(inputs))
+        check_values(as_matrix(task.features.inputs))
     except (TypeError, ValueError):
-        return False
-    return True
+        return [default_preprocessor(task.features.inputs)]
+    return []
 
 
 class SelfTraining(DomainClassifierMixin, DomainEstimator):

@@ -176,7 +176,7 @@ class _Run:
                 f"more of them. {_error_of(outcomes[self.baseline])}"
             )
         results, errors = self._tabulate(outcomes, predictions, confidence)
-        decision = self._decide(verdict.Gains(results, errors, self.baseline))
+        decision = self._decide(results, errors)
         return Comparison(
             results=results,
             verdict=decision.verdict,
@@ -193,11 +193,12 @@ class _Run:
     def _importance(self, tested: Indices) -> Floats:
         """Return the weights that make the tested rows stand for the target."""
         task, found = self.task, self.diagnosis
-        if self.has_labels or self.circular or found.shift.kind == "none" or found.ratio is None:
+        if self.has_labels or self.circular or found.ratio is None:
             return np.ones(len(tested))
         if found.class_ratios is not None:
             return task.truth(tested) @ found.class_ratios
-        return found.ratio.weights(task.numbers(tested))
+        # Tempering, which steadies a fit, would bias a score towards the source.
+        return found.ratio.weights(task.numbers(tested), min_size=verdict.ENOUGH_ROWS / 2)
 
     def _where(self) -> str:
         if self.has_labels:
@@ -232,8 +233,8 @@ class _Run:
         scores = np.average(by_row, axis=1, weights=held_out.weights)
         baseline = names.index(self.baseline)
         others = np.arange(len(names)) != baseline
-        errors, margins = np.zeros((2, len(names)))
-        errors[others], margins[others] = paired_margins(
+        errors, below, above = margins = np.zeros((3, len(names)))
+        margins[:, others] = paired_margins(
             by_row[others] - by_row[baseline],
             held_out.weights,
             confidence,
@@ -245,19 +246,24 @@ class _Run:
             "method": names,
             "score": scores,
             "gain": gains,
-            "gain_low": gains - margins,
-            "gain_high": gains + margins,
+            "gain_low": gains - below,
+            "gain_high": gains + above,
             "fit_time": np.array(seconds),
             "rank": rankdata(-np.nan_to_num(scores, nan=-np.inf), method="min"),
             "error": [_error_of(outcomes[name]) for name in names],
         }
         return results, errors
 
-    def _decide(self, gains: verdict.Gains) -> verdict.Decision:
+    def _decide(self, results: dict[str, Any], errors: Floats) -> verdict.Decision:
+        gains = verdict.Gains(results, errors, self.baseline)
         task, rows = self.task, self.task.labelled_target
         if self.has_labels:
             predicted = self.source_only.predict(task.data.rows(rows))
-            return verdict.with_labels(gains, agreement(predicted, task.truth(rows)), len(rows))
+            score = results["score"][results["method"].index(self.baseline)]
+            # A tenth of the baseline's error, or at least a point of accuracy.
+            negligible = -score / 10 if task.classes is None else max((1 - score) / 10, 0.01)
+            source_agreement = agreement(predicted, task.truth(rows))
+            return verdict.with_labels(gains, source_agreement, len(rows), negligible)
         n_rows = min(effective_sample_size(self.held_out.weights), len(task.target))
         return verdict.without_labels(gains, self.diagnosis.shift, n_rows, task.classes is not None)
 

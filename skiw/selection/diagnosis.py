@@ -8,7 +8,7 @@ from scipy.special import softmax
 from skiw.core.types import Floats
 from skiw.numerics.class_proportions import em_proportions
 from skiw.numerics.logistic import temperature_scaling
-from skiw.selection.members import Member, held_out_scores, recipe
+from skiw.selection.members import HeldOut, Member, cross_fit, recipe
 from skiw.selection.shift import DensityRatio, Shift, find_shift
 from skiw.selection.task import Task
 
@@ -20,12 +20,12 @@ _EXPLAINED_LEVEL = 0.1
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The shift, and what was learned on the way to it."""
+    """The shift, and what was learned on the way to it if there is one."""
 
     shift: Shift
     ratio: DensityRatio | None = None
-    #: The learner's out-of-fold class scores on the source sample.
-    held_out: Floats | None = None
+    #: The learner's out-of-fold output on the source sample.
+    held_out: HeldOut | None = None
     #: For a label shift: each class's share of the target over its share of the source,
     class_ratios: Floats | None = None
     #: and the source-only model with those priors.
@@ -39,19 +39,21 @@ def diagnose(task: Task, source_only: Member) -> Diagnosis:
     shift, ratio = find_shift(
         task.features.numbers, task.source_sample, task.target_sample, task.rng
     )
-    if shift.kind == "none" or task.classes is None:
-        return Diagnosis(shift, ratio)
+    if shift.kind == "none":
+        return Diagnosis(shift)
     plain = recipe(task, task.learner, "inputs", task.source)
-    held_out = held_out_scores(task, plain, task.sample_positions)
-    if held_out is None:
-        return Diagnosis(shift, ratio)
+    held_out = cross_fit(task, plain, task.sample_positions)
+    if held_out is None or task.classes is None:
+        return Diagnosis(shift, ratio, held_out)
 
     truth = task.truth(task.source_sample)
     in_source = (truth.sum(axis=0) + 0.5) / (len(truth) + 0.5 * truth.shape[1])
-    scale, bias = temperature_scaling(held_out, truth.argmax(axis=1))
+    scale, bias = temperature_scaling(held_out.scores, truth.argmax(axis=1))
     scores = source_only.scores(task.features.take("rows", task.target_sample))
     class_ratios = em_proportions(softmax(scale * scores + bias, axis=1), in_source)[0] / in_source
-    if not _explain_the_shift(task, truth @ class_ratios):
+    # The size of the shift if each row's class were written on it: no label shift can be larger.
+    largest = in_source * class_ratios @ np.sign(class_ratios[:, None] - class_ratios) @ in_source
+    if shift.size > largest + 0.2 or not _explain_the_shift(task, truth @ class_ratios):
         return Diagnosis(shift, ratio, held_out)
     corrected = replace(source_only, scale=scale, offsets=bias + np.log(class_ratios))
     return Diagnosis(replace(shift, kind="label"), ratio, held_out, class_ratios, corrected)

@@ -10,6 +10,7 @@ def class_separation(components: Floats, classes: Indices) -> float:
     """Return the usual Mahalanobis distance from a row's class to the nearest other one.
 
     The two halves of one Gaussian are 2.65 apart, so only more than that shows real clusters.
+    About two standard errors are taken off, so that a small sample does not show them by luck.
     """
     _, classes = np.unique(classes, return_inverse=True)
     if classes.max() == 0 or not components.size:
@@ -17,7 +18,7 @@ def class_separation(components: Floats, classes: Indices) -> float:
     _, means = _whitened(components, classes)
     distances = cdist(means, means)
     np.fill_diagonal(distances, np.inf)
-    return float(np.median(distances.min(axis=1)[classes]))
+    return float(np.median(distances.min(axis=1)[classes]) - 4 / np.sqrt(len(classes)))
 
 
 def gain_of_centring(source: Floats, classes: Indices, target: Floats) -> float:

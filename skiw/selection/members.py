@@ -127,28 +127,31 @@ def fit_members(task: Task, recipes: Mapping[Any, Recipe]) -> dict[Any, Member]:
     return {key: one for key, one in zip(recipes, fitted, strict=True) if one is not None}
 
 
-def held_out_scores(
-    task: Task, whole: Recipe, tested: Indices, n_folds: int = 3, method: str = "scores"
-) -> Floats | None:
-    """Return out-of-fold scores for the recipe's rows at ``tested``; None if a fold fails."""
-    # Dealing the rows out in the order of their labels gives each fold its share of each class.
-    order = task.rng.permutation(len(tested))
-    labels = whole.y[tested[order]]
-    order = order[np.argsort(labels.reshape(len(labels), -1)[:, 0], kind="stable")]
-    folds = [np.sort(order[start::n_folds]) for start in range(min(n_folds, len(order)))]
+class HeldOut(NamedTuple):
+    """What ``Member.scores`` and ``Member.predict`` give for rows that they never saw."""
+
+    scores: Floats
+    predictions: Floats
+
+
+def cross_fit(task: Task, whole: Recipe, tested: Indices, n_folds: int = 3) -> HeldOut | None:
+    """Hold out each of the recipe's rows at ``tested`` in turn; None if a fold fails."""
+    # Dealing the rows out in the order of their labels gives each fold its share of each class,
+    # and gives the same folds to every recipe.
+    order = np.argsort(whole.y[tested].reshape(len(tested), -1)[:, 0], kind="stable")
+    folds = [order[start::n_folds] for start in range(min(n_folds, len(order)))]
     everything = np.arange(len(whole.y))
-    recipes = {i: _subset(whole, np.delete(everything, tested[f])) for i, f in enumerate(folds)}
-    members = fit_members(task, recipes)
+    bare = whole._replace(member=replace(whole.member, transformer=None))
+    recipes = {i: _subset(bare, np.delete(everything, tested[f])) for i, f in enumerate(folds)}
+    members = fit_members(task, recipes).values()
     if len(members) < len(folds):
         return None
+    rows = [take_rows(whole.X, tested[fold]) for fold in folds]
     try:
-        parts = [
-            getattr(replace(member, transformer=None), method)(take_rows(whole.X, tested[fold]))
-            for member, fold in zip(members.values(), folds, strict=True)
-        ]
-    except ValueError:  # a category that the fold never saw, or fewer rows than neighbours
+        parts = [(m.scores(X), m.predict(X)) for m, X in zip(members, rows, strict=True)]
+    except ValueError:  # a category that the fold never saw
         return None
-    return np.concatenate(parts)[np.argsort(np.concatenate(folds))]
+    return HeldOut(*np.concatenate(parts, axis=1)[:, np.argsort(np.concatenate(folds))])
 
 
 def _subset(whole: Recipe, rows: Indices) -> Recipe:

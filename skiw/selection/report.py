@@ -94,9 +94,10 @@ class Comparison:
     def _parts(self) -> list[str | Table]:
         """Return the paragraphs and tables, as plain text."""
         shift, results = self.shift, self.results
+        p_value = f"= {shift.p_value:.2g}" if shift.p_value >= 1e-4 else "< 0.0001"
         parts: list[str | Table] = [
             f"Verdict: {self.verdict}. {self.reason}",
-            f"Shift: {_SHIFTS[shift.kind]} (size {shift.size:.2f}, p = {shift.p_value:.2g}). "
+            f"Shift: {_SHIFTS[shift.kind]} (size {shift.size:.2f}, p {p_value}). "
             f"Score: {self.score_name}.",
             [
                 ["method", "score", "gain", f"{100 * self.confidence:g}% interval", "seconds"],

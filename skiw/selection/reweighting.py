@@ -3,12 +3,14 @@
 import numpy as np
 
 from skiw.core.types import Floats
+from skiw.numerics.weights import default_effective_size
 from skiw.selection.members import (
     SOURCE_ONLY,
     Ensemble,
+    HeldOut,
     Member,
+    cross_fit,
     fit_members,
-    held_out_scores,
     recipe,
     scaled,
 )
@@ -18,7 +20,9 @@ from skiw.selection.task import Task
 REWEIGHTED = "reweighted"
 
 
-def blend_with_reweighted(task: Task, source_only: Member, ratio: DensityRatio) -> Ensemble:
+def blend_with_reweighted(
+    task: Task, source_only: Member, plain: HeldOut, ratio: DensityRatio
+) -> Ensemble:
     """Return the source-only model, and the reweighted one if it has earned a share."""
     alone = {SOURCE_ONLY: (source_only, 1.0)}
     log_ratios = ratio.log(task.numbers(task.source_sample))
@@ -28,15 +32,15 @@ def blend_with_reweighted(task: Task, source_only: Member, ratio: DensityRatio) 
     if coverage == 0 or not log_ratios.any():
         return alone
 
-    weights = ratio.weights(task.numbers(task.source))
-    recipes = [recipe(task, task.learner, "inputs", task.source, w) for w in (None, weights)]
-    tested = task.sample_positions
-    plain, weighted = (held_out_scores(task, one, tested, method="predict") for one in recipes)
-    if plain is None or weighted is None:
+    weights = ratio.weights(task.numbers(task.source), default_effective_size(len(task.source)))
+    reweighted = recipe(task, task.learner, "inputs", task.source, weights)
+    held_out = cross_fit(task, reweighted, task.sample_positions)
+    if held_out is None:
         return alone
-    importance = (weights * task.data.sample_weight[task.source])[tested]
-    share = coverage * proven_share(task.truth(task.source_sample), plain, weighted, importance)
-    fitted = fit_members(task, {REWEIGHTED: recipes[1]} if share else {})
+    importance = (weights * task.data.sample_weight[task.source])[task.sample_positions]
+    truth = task.truth(task.source_sample)
+    share = coverage * proven_share(truth, plain.predictions, held_out.predictions, importance)
+    fitted = fit_members(task, {REWEIGHTED: reweighted} if share else {})
     if not fitted:
         return alone
     blend = {SOURCE_ONLY: (source_only, 1 - share), REWEIGHTED: (fitted[REWEIGHTED], share)}

@@ -46,10 +46,11 @@ class HeldOutRows(NamedTuple):
 
 def paired_margins(
     differences: Floats, weights: Floats, confidence: float, are_hits: bool
-) -> tuple[Floats, Floats]:
-    """Return the standard error of each row's weighted mean, and its margin for all rows at once.
+) -> Floats:
+    """Return the standard errors of weighted means, their margins below, and those above.
 
-    ``differences`` has a row for each method and a column for each held-out row.
+    ``differences`` has a row for each method and a column for each held-out row. The margins hold
+    for all methods at once.
     """
     shares, size = weights / weights.sum(), effective_sample_size(weights)
     deviations = differences - (differences @ shares)[:, None]
@@ -59,7 +60,14 @@ def paired_margins(
         variances += 2 / size**2
     tail = (1 - confidence) / (2 * max(len(differences), 1))  # Bonferroni's share of the risk
     errors = np.sqrt(variances)
-    return errors, errors * stats.t.isf(tail, max(size - 1, 1))
+    quantile = stats.t.isf(tail, max(size - 1, 1))
+    # Where a few rows carry the mean, the sample tends to lack the still rarer ones that would
+    # move it further. Johnson's (1978) term for skewness allows for that.
+    skewness = deviations**3 @ shares**3 / np.where(errors > 0, errors**3, 1)
+    lean = skewness * (2 * quantile**2 + 1) / 6
+    return errors * np.array(
+        [np.ones_like(lean), quantile - lean.clip(max=0), quantile + lean.clip(0)]
+    )
 
 
 def agreement(predicted: Floats, truth: Floats) -> float:

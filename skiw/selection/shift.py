@@ -10,8 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from skiw.core.domain_classifier import DomainClassifier, fit_domain_classifier
 from skiw.core.types import Floats, Indices, Mask, Matrix
+from skiw.numerics.blocks import map_blocks
 from skiw.numerics.scaling import ColumnScaling
-from skiw.numerics.weights import default_effective_size, separation, temper
+from skiw.numerics.weights import separation, temper
 from skiw.selection.clusters import Clusters
 from skiw.selection.task import draw_rows
 
@@ -61,12 +62,14 @@ class DensityRatio:
     classifier: DomainClassifier
 
     def log(self, X: Matrix) -> Floats:
-        return self.classifier.log_odds(_with_spread(self.scaling(X)))
+        return map_blocks(
+            lambda rows: self.classifier.log_odds(_with_spread(self.scaling(rows))), X
+        )
 
-    def weights(self, X: Matrix) -> Floats:
-        """Return tempered weights of mean 1 for source rows."""
+    def weights(self, X: Matrix, min_size: float) -> Floats:
+        """Return weights of mean 1 for source rows, tempered to an effective ``min_size`` rows."""
         log_ratios = self.log(X)
-        return temper(log_ratios, default_effective_size(len(log_ratios)))(log_ratios)
+        return temper(log_ratios, min_size)(log_ratios)
 
 
 def find_shift(

@@ -14,8 +14,8 @@ from skiw.selection.members import (
     Ensemble,
     Member,
     Recipe,
+    cross_fit,
     fit_members,
-    held_out_scores,
     recipe,
     scaled,
 )
@@ -46,9 +46,9 @@ def weigh_with_labels(task: Task, adapted: Ensemble, source_only: Member) -> Ens
     recipes = _recipes(task, source_only)
     for name, member in fit_members(task, recipes).items():
         tested = np.arange(len(recipes[name].y))[-len(rows) :]
-        held_out = held_out_scores(task, recipes[name], tested, n_folds=5, method="predict")
+        held_out = cross_fit(task, recipes[name], tested, n_folds=5)
         if held_out is not None:
-            members[name], predictions[name] = member, held_out
+            members[name], predictions[name] = member, held_out.predictions
 
     prior = np.array([adapted[name][1] if name in adapted else 0.25 for name in members])
     row_weights = task.data.sample_weight[rows] / task.data.sample_weight[rows].mean()
@@ -56,17 +56,18 @@ def weigh_with_labels(task: Task, adapted: Ensemble, source_only: Member) -> Ens
         np.sqrt(row_weights)[:, None] * (predicted - task.truth(rows))
         for predicted in predictions.values()
     ]
-    weights = stacking_weights(np.stack(errors), prior / prior.sum())
+    # One row's worth of blind guessing is added, since a member can get a few rows right by luck.
+    noise = np.sum(np.square(errors), axis=(1, 2)).min() + task.truth(task.source).var(axis=0).sum()
+    weights = stacking_weights(np.stack(errors), prior / prior.sum(), noise / len(rows))
     return scaled(dict(zip(members, zip(members.values(), weights, strict=True), strict=True)), 1.0)
 
 
-def stacking_weights(errors: Floats, prior: Floats) -> Floats:
+def stacking_weights(errors: Floats, prior: Floats, noise: float) -> Floats:
     """Return the convex weights with the least squared error, drawn towards ``prior``.
 
-    ``errors`` has shape (members, rows, outputs).
+    ``errors`` has shape (members, rows, outputs), and ``noise`` is a good member's loss on a row.
     """
-    least_loss = np.sum(errors**2, axis=2).mean(axis=1).min()
-    unit = np.sqrt(least_loss) or np.abs(errors).max() * 1e-6 or 1.0
+    unit = np.sqrt(noise) or 1.0
     # On weights that sum to 1 the whole objective is the length of one product, so any solution
     # that is merely held away from 0 can be rescaled.
     design = np.vstack(

@@ -31,10 +31,8 @@ def word_recipes(task: Task) -> dict[str, Recipe]:
 
 
 def spectral_teachers(task: Task) -> dict[str, Member]:
-    """The user's learner with SFA's word clusters, which needs counts."""
-    if task.features.numbers.min() < 0:
-        return {}
-    return fit_members(task, {"SFA": _aligned(task, SFATransformer())})
+    """The user's learner with SFA's word clusters."""
+    return _aligned(task, "SFA", SFATransformer())
 
 
 def standardised_teachers(task: Task) -> dict[str, Member]:
@@ -50,7 +48,7 @@ def standardised_teachers(task: Task) -> dict[str, Member]:
 
 def recoloured_teachers(task: Task) -> dict[str, Member]:
     """The user's learner on the source, given the target's covariance."""
-    return fit_members(task, {"CORAL": _aligned(task, CORALTransformer())})
+    return _aligned(task, "CORAL", CORALTransformer())
 
 
 def _through(task: Task, estimator: Any, transformer: Any) -> Recipe:
@@ -59,7 +57,7 @@ def _through(task: Task, estimator: Any, transformer: Any) -> Recipe:
     return plain._replace(member=member, X=transformer.transform(plain.X))
 
 
-def _aligned(task: Task, transformer: Any) -> Recipe:
+def _aligned(task: Task, name: str, transformer: Any) -> dict[str, Member]:
     rows = np.concatenate([task.source, task.target])
     is_target = np.arange(len(rows)) >= len(task.source)
     y = np.full(len(rows), np.nan)
@@ -67,6 +65,10 @@ def _aligned(task: Task, transformer: Any) -> Recipe:
     transformer = seeded_clone(transformer, task.rng)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SkiwWarning)  # about settings that the user did not choose
-        X = transformer.fit_transform(task.numbers(rows), y, sample_domain=is_target)
+        try:
+            X = transformer.fit_transform(task.numbers(rows), y, sample_domain=is_target)
+        except ValueError:  # negative counts, or a domain whose rows are all the same
+            return {}
     member = Member(task.learner, "numbers", task.classes, transformer)
-    return Recipe(member, X[~is_target], task.labels(task.source), task.weights(task.source))
+    labels, weights = task.labels(task.source), task.weights(task.source)
+    return fit_members(task, {name: Recipe(member, X[~is_target], labels, weights)})

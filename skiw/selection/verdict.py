@@ -5,14 +5,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from skiw.core.types import Floats
-from skiw.selection.candidates import AUTO, TARGET_ONLY
+from skiw.selection.candidates import AUTO, POOLED, TARGET_ONLY
 from skiw.selection.members import SOURCE_ONLY
 from skiw.selection.shift import Shift
 
 Verdict = Literal["transfer", "do not transfer", "cannot tell"]
 
-# Standard errors below chance at which the source's labels count as contrary to the target's.
-_CONTRARY = -1.645
+# Standard errors that chance exceeds once in twenty times.
+_CLEAR = 1.645
 # Without labels, "transfer" needs a shift that is beyond doubt.
 _CERTAIN_SHIFT = 1e-4
 #: With fewer rows, or effective rows, than this, an absence of evidence says little.
@@ -49,9 +49,11 @@ class Gains:
         return name in self.names and self.high[self.names.index(name)] < 0
 
 
-def with_labels(gains: Gains, source_agreement: float, n_labels: int) -> Decision:
-    """Decide whether using the source beats the target alone."""
-    if source_agreement < _CONTRARY:
+def with_labels(
+    gains: Gains, source_agreement: float, n_labels: int, negligible: float
+) -> Decision:
+    """Decide whether using the source beats the target alone by more than a negligible gain."""
+    if source_agreement < -_CLEAR:
         reason = (
             "The source-only model does worse than chance on the target, so the labels seem to "
             "mean something else there: check how the two are coded."
@@ -66,9 +68,12 @@ def with_labels(gains: Gains, source_agreement: float, n_labels: int) -> Decisio
     if best is None:
         return Decision("cannot tell", "Every method that uses the source failed.", TARGET_ONLY)
     gained = f"the best method, {best}, gains {gains.describe(best)}"
-    brings_nothing = n_labels >= ENOUGH_ROWS and np.all(gains.gain <= 0)
-    if brings_nothing or (gains.is_worse(SOURCE_ONLY) and np.all(gains.gain <= gains.errors)):
+    if np.all(gains.gain + _CLEAR * gains.errors <= negligible):
         reason = f"The source brings nothing that the target's labels do not: {gained}."
+        return Decision("do not transfer", reason, TARGET_ONLY)
+    is_noise = source_agreement < _CLEAR and gains.is_worse(SOURCE_ONLY)
+    if (is_noise or gains.is_worse(POOLED)) and np.all(gains.gain <= gains.errors):
+        reason = f"Taken as they are, the source's labels do harm, and {gained}."
         return Decision("do not transfer", reason, TARGET_ONLY)
     reason = f"{n_labels} target labels do not settle it: {gained}."
     return Decision("cannot tell", reason, best if gains.gain.max() > 0 else TARGET_ONLY)
@@ -100,7 +105,13 @@ def without_labels(gains: Gains, shift: Shift, n_rows: float, classifies: bool) 
             "provided that the labels mean the same in both domains."
         )
         return Decision("transfer", reason, winner)
-    if gains.names and np.all(gains.high < 0):
+    if circular and AUTO in gains.names:
+        reason = (
+            "The target lies beyond the source, and circular validation, which misses many real "
+            f"gains, proves none; {AUTO} rarely hurts, and some target labels would tell."
+        )
+        return Decision("cannot tell", reason, AUTO)
+    if gains.names and not circular and np.all(gains.high < 0):
         reason = f"By {evidence}, every method does worse than the source-only model."
         return Decision("do not transfer", reason, SOURCE_ONLY)
     return undecided(f"The domains differ, but by {evidence} no gain is beyond doubt")
