@@ -146,6 +146,7 @@ def defaults():
         "TCA, linear": skiw.TCATransformer(kernel="linear"),
         "TCA, RBF": skiw.TCATransformer(kernel="rbf"),
         "SSTCA": skiw.SSTCATransformer(),
+        "SSTCA, linear": skiw.SSTCATransformer(kernel="linear"),
         "CORAL": skiw.CORALTransformer(),
         "subspace alignment": skiw.SubspaceAlignmentTransformer(),
         "GFK": skiw.GFKTransformer(),

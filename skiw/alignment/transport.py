@@ -44,8 +44,10 @@ class TransportTransformer(MomentMatcher):
         spread of the costs, once each row's and column's mean is taken off.
     n_landmarks : int, "auto" or None, default="auto"
         The most rows of each domain in the entropic plan. None uses all, and ``"auto"`` 2,000.
-    max_iter : int, default=1000
+    max_iter : int, default=10_000
         The most Sinkhorn iterations.
+    tol : float, default=1e-3
+        The relative error in the target's share of the plan at which they stop.
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where to compute. Sinkhorn's iterations always run on the CPU.
     random_state : int, RandomState instance or None, default=0
@@ -111,6 +113,7 @@ class TransportTransformer(MomentMatcher):
         "reg": [POSITIVE, StrOptions({"auto"})],
         "n_landmarks": LANDMARKS,
         "max_iter": [COUNT],
+        "tol": [POSITIVE],
         "random_state": ["random_state"],
     }
 
@@ -122,7 +125,8 @@ class TransportTransformer(MomentMatcher):
         n_components: int | None = None,
         reg: float | str = "auto",
         n_landmarks: int | str | None = "auto",
-        max_iter: int = 1000,
+        max_iter: int = 10_000,
+        tol: float = 1e-3,
         device: str = "auto",
         random_state: Seed = 0,
     ) -> None:
@@ -132,6 +136,7 @@ class TransportTransformer(MomentMatcher):
         self.reg = reg
         self.n_landmarks = n_landmarks
         self.max_iter = max_iter
+        self.tol = tol
         self.device = device
         self.random_state = random_state
 
@@ -164,7 +169,7 @@ class TransportTransformer(MomentMatcher):
         spread = np.sqrt(np.einsum("i,ij,ij->j", a, gains, gains) @ b)
         self.reg_ = float((spread / 5 or 1) if self.reg == "auto" else self.reg)
         gains /= self.reg_
-        self.potential_, self.n_iter_ = _sinkhorn(a, b, gains, self.max_iter)
+        self.potential_, self.n_iter_ = _sinkhorn(a, b, gains, self.max_iter, self.tol)
 
     def _gains(self, device: Device) -> BlockMap:
         """Return ``block -> 2 (block - mean_s) (landmarks - mean_t)'``, in float64."""
@@ -199,7 +204,9 @@ class TransportTransformer(MomentMatcher):
         return move
 
 
-def _sinkhorn(a: Floats, b: Floats, logits: Floats, max_iter: int) -> tuple[Floats, int]:
+def _sinkhorn(
+    a: Floats, b: Floats, logits: Floats, max_iter: int, tol: float
+) -> tuple[Floats, int]:
     """Return the log column scaling of the plan ``exp(logits)``, which is overwritten."""
     try:
         import ot
@@ -211,8 +218,7 @@ def _sinkhorn(a: Floats, b: Floats, logits: Floats, max_iter: int) -> tuple[Floa
     peaks = logits.max(axis=0)
     costs = np.subtract(peaks, logits, out=logits)
     is_sharp = np.median(costs[:: 1 + len(a) // 100]) > 100
-    # POT stops on the Euclidean error of the marginal; this is 0.01% of its length.
-    tolerance = 1e-4 * np.linalg.norm(b)
+    tolerance = tol * np.linalg.norm(b)  # POT's is absolute
     _, log = ot.sinkhorn(
         a,
         b,

@@ -146,8 +146,7 @@ def _dense_sums(
     is_even = np.ptp(loadings[:, 0]) == 0
 
     def sums(block: Array, loadings: Array) -> tuple[Array, Array]:
-        offsets = xp.astype(block, xp.float64, copy=True) if features is None else features(block)
-        offsets -= origin_there
+        offsets = (block if features is None else features(block)) - origin_there
         first = (loadings.T @ offsets).T
         if not formed:
             offsets *= offsets

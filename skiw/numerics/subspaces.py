@@ -132,7 +132,8 @@ def principal_angles(first: np.ndarray, second: np.ndarray) -> PrincipalAngles:
 
 def project(X: Array, mean: np.ndarray, columns: np.ndarray, device: Device = CPU) -> Array:
     """Return the dense ``(X - mean) @ columns`` in the precision of `X`."""
-    if sparse.issparse(X):
+    # Centring the result saves a pass, but in float32 a large mean would cancel its digits.
+    if sparse.issparse(X) or (device.is_cpu and isinstance(X, np.ndarray) and X.dtype == float):
         result = X @ columns.astype(X.dtype)
         result -= (mean @ columns).astype(X.dtype)
         return result

@@ -26,7 +26,7 @@ def test_entropic_map_equals_plain_sinkhorn(reg, container):
     for _ in range(int(30 / reg)):
         log_plan -= logsumexp(log_plan, axis=0)
         log_plan -= logsumexp(log_plan, axis=1, keepdims=True)
-    model = TransportTransformer("entropic", reg=reg, max_iter=5000)
+    model = TransportTransformer("entropic", reg=reg, tol=1e-4)
     Z = model.fit_transform(container(X), sample_domain=is_target)
     assert_allclose(Z[~is_target], np.exp(log_plan) @ X[is_target], atol=0.01)
     assert_array_equal(Z[is_target], X[is_target])
