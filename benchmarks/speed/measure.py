@@ -40,7 +40,7 @@ def best_time(work, at_least: float = REPEAT_FOR_SECONDS):
 
 def measure(case: Case, runner_name: str, size: int) -> dict:
     runner = case.ours if runner_name == "skiw" else case.peers[runner_name]
-    runner(case.data(case.sizes[0]))  # lazy imports and first-call costs are not timed
+    runner(case.data((case.sizes or [200])[0]))  # lazy imports and first calls are not timed
     data = case.data(size)
     seconds, result = best_time(lambda: runner(data))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
