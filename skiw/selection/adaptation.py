@@ -6,6 +6,7 @@ of the shift, and a rehearsal on the source, support it.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
@@ -37,8 +38,8 @@ from skiw.selection.task import Task, draw_rows
 _TRUSTS = (Trust(0.5, 0.5), Trust(1.0, 0.0), Trust(0.0, 1.0), Trust(0.4, 0.0), Trust(0.0, 0.4))
 # Class separations between which classes go from slices of one cloud to clusters of their own.
 _DISTINCT = (2.7, 3.1)
-# A smaller change in the predicted class proportions of text may be mere bias.
-_REAL_CHANGE = (0.15, 0.3)
+# Changes in a text's predicted class proportions, from what may be bias to what surely is not.
+_REAL_CHANGE = (0.1, 0.25)
 # Selecting rows by one variable moves a class by some two deviations at most; this is squared.
 _BEYOND_SELECTION = (5.0, 8.0)
 _STUDENTS_SHARE = 0.7
@@ -70,8 +71,8 @@ class Adaptation:
         # Where classes are tight clusters, the clusters know the proportions best.
         release = self.gap * ramp(self.source.cut(self.truth), 0.35, 0.15)
         trust, evidence = self._rehearse(release)
-        # A class with fewer rows than a row has neighbours would be outvoted.
-        evidence *= ramp(len(self.task.target) / self.truth.shape[1], 2, 12)
+        # A class with hardly more rows than a row has neighbours would be outvoted.
+        evidence *= ramp(len(self.task.target) / self.truth.shape[1], 0, 30)
         if not evidence and self.teachers.keys() == self.base.keys():
             return self.base
         if not evidence:
@@ -84,6 +85,7 @@ class Adaptation:
 
     def _teach_words(self) -> Floats:
         """Add the teachers for bags of words, and return the target's class proportions."""
+        by_base = count(self._pooled())
         if self.gap:
             recipes = teachers.word_recipes(self.task)
             for name, member in fit_members(self.task, recipes).items():
@@ -94,12 +96,16 @@ class Adaptation:
             # Only this one can use words that the source lacks, so it counts for most.
             self._add_teachers(teachers.spectral_teachers(self.task), 2.5 * self.gap)
 
+        # New words bias each teacher's count in its own way. Halfway to the base's own count, the
+        # result is seldom worse than the base.
         scores, usual = self._pooled(), count(self.held_out)
-        predicted = count(scores)
-        change = np.abs(predicted - usual).sum() / 2
-        # Lost words pull scores towards the middle, so a large change is larger than it looks.
+        predicted = (count(scores) + by_base) / 2
+        # They also pull scores towards the middle, so a change that every teacher finds large is
+        # larger than it looks, and deserves one step of Bayes' rule.
+        direction = np.sign(predicted - usual)
+        change = min(direction @ (count(one) - usual) / 2 for one in self.scores.values())
         prior = self.gap * ramp(change, *_REAL_CHANGE) * np.log(predicted / usual)
-        return count(self.confidence * scores + prior)
+        return count(self.confidence * (scores + offsets_for(scores, predicted)) + prior)
 
     def _teach_measurements(self) -> Floats:
         """Add aligned teachers if the measurements have drifted, and return the proportions."""
@@ -155,25 +161,33 @@ class Adaptation:
         )
 
     def _students(self, refined: Floats, trust: Trust, taught: Ensemble) -> Ensemble:
-        task, target, labels = self.task, self.target, votes(refined)
-        member = Member(None, "numbers", task.classes, target.embedding)
-        neighbours = NeighbourVotes(target.index, target.spread_labels(labels), task.classes)
-        centroids = CentroidScores(target.centroids(labels), target.mean, task.classes)
+        """Fit members to the refined labels, and calibrate each on rows that it has not seen."""
+        task, target = self.task, self.target
+        labels, proportions = votes(refined), count(refined)
+        reached = target.spread_labels(labels)
+
+        def on_embedding(model: Any, held_out: Floats) -> Member:
+            member = Member(model, "numbers", task.classes, target.embedding)
+            return self._matched(member, held_out, proportions)
+
+        neighbours = on_embedding(
+            NeighbourVotes(target.index, reached, task.classes),
+            reached[target.nearest].mean(axis=1),
+        )
+        centroids = on_embedding(
+            CentroidScores(target.centroids(labels), target.mean, task.classes),
+            target.centroid_scores(labels),
+        )
         students = {
-            "target neighbours": (replace(member, estimator=neighbours), trust.neighbours),
-            "target centroids": (
-                self._matched(
-                    replace(member, estimator=centroids),
-                    target.centroid_scores(labels),
-                    count(refined),
-                ),
-                trust.centroids,
-            ),
+            "target neighbours": (neighbours, trust.neighbours / sum(trust)),
+            "target centroids": (centroids, trust.centroids / sum(trust)),
         }
-        students = scaled(students, 1.0)
         recipe = self._self_training(refined, taught | students)
-        fitted = fit_members(task, {"self-trained": recipe})
-        return students | {name: (member, 1.0) for name, member in fitted.items()}
+        held_out = cross_fit(task, recipe, np.arange(len(refined)))
+        if held_out is not None:
+            for name, member in fit_members(task, {"self-trained": recipe}).items():
+                students[name] = self._matched(member, held_out.scores, proportions), 1.0
+        return students
 
     def _self_training(self, refined: Floats, others: Ensemble) -> Recipe:
         """The user's learner on the labelled target, with a few source rows of every class."""

@@ -91,7 +91,10 @@ class Clusters:
         metric = "cosine" if sp.issparse(X) else "euclidean"
         self.index = NearestNeighbors(n_neighbors=n_neighbours, algorithm="brute", metric=metric)
         self.index.fit(self.points)
-        links = self.index.kneighbors_graph()
+        self.nearest = self.index.kneighbors(return_distance=False)
+        rows, ranks = np.indices(self.nearest.shape).reshape(2, -1)
+        shape = (X.shape[0], X.shape[0])
+        links = sp.csr_array(((1 + ranks) ** -0.5, (rows, self.nearest.ravel())), shape)
         self.graph = normalize(links + links.T, "l1")
         self.mean = np.ravel(self.points.mean(axis=0))
         # Evening out the components brings the centroid rule close to a linear discriminant.
@@ -143,14 +146,14 @@ class Clusters:
 
 
 class NeighbourVotes(BaseEstimator):
-    """Gives a row the mean label of the nearest target rows."""
+    """Scores a row by the mean label of the nearest target rows."""
 
     def __init__(self, index: NearestNeighbors, labels: Floats, classes_: Any) -> None:
         self.index = index
         self.labels = labels
         self.classes_ = classes_
 
-    def predict_proba(self, points: Matrix) -> Floats:
+    def decision_function(self, points: Matrix) -> Floats:
         return self.labels[self.index.kneighbors(points, return_distance=False)].mean(axis=1)
 
 

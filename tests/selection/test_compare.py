@@ -61,7 +61,8 @@ def test_a_source_of_random_labels_brings_nothing():
 
 
 def test_a_good_source_beats_the_target_alone():
-    X, y, X_target, y_target = many_weak_features()
+    X, y, X_target, y_target = clusters(300, n_classes=14)
+    X_target, y_target = X_target[:60], y_target[:60]
     result = compare(X, y, X_target, y_target, methods=[], cv=2)
     assert result.verdict == "transfer"
     rows = table(result)
@@ -105,9 +106,10 @@ def test_raw_text_without_labels_is_judged_by_circular_validation():
 
 def test_circular_validation_proves_a_gain_on_real_reviews(real_data):
     books, kitchen = (datasets.fetch_amazon_sentiment(name) for name in ("books", "kitchen"))
-    pipeline = make_pipeline(CountVectorizer(binary=True, min_df=5), LogisticRegression(C=0.1))
-    methods = [skiw.SFATransformer()]
-    result = compare(books.data, books.target, kitchen.data, None, pipeline, methods=methods, cv=2)
+    words = CountVectorizer(binary=True, ngram_range=(1, 2), min_df=5)
+    X, n_source = words.fit_transform([*books.data, *kitchen.data]), len(books.data)
+    options = {"estimator": LogisticRegression(C=0.1), "methods": [skiw.SFATransformer()]}
+    result = compare(X[:n_source], books.target, X[n_source:], **options)
     assert (result.verdict, result.best_method_) == ("transfer", "SFATransformer")
 
 
