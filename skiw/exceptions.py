@@ -1,5 +1,8 @@
 """The warnings that skiw gives, one category for each cause."""
 
+import sys
+import warnings
+
 __all__ = [
     "KernelWidthWarning",
     "NoAdaptationWarning",
@@ -8,6 +11,8 @@ __all__ = [
     "SkiwWarning",
     "SmallSampleWarning",
 ]
+
+_LIBRARIES = ("skiw", "sklearn", "joblib")
 
 
 class SkiwWarning(UserWarning):
@@ -32,3 +37,11 @@ class RankWarning(SkiwWarning):
 
 class KernelWidthWarning(SkiwWarning):
     """The given bandwidth makes every pair of rows look unrelated, or every pair alike."""
+
+
+def warn_user(message: str, category: type[Warning]) -> None:
+    """Warn, and point at the user's line, however deep in pipelines and searches the cause is."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

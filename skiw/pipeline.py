@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from skiw.core.containers import take_rows
-from skiw.core.domains import assign_domains, refuse_minus_one_as_mask
+from skiw.core.domains import refuse_minus_one_as_mask
 from skiw.core.labels import split_labels
 from skiw.core.routing import call_with_domain, contains
 from skiw.core.sklearn_private import (
@@ -181,19 +181,22 @@ class Pipeline(sklearn.pipeline.Pipeline):
         """Return the steps' routing, with the arguments that the pipeline takes itself."""
         return super().get_metadata_routing().add_self_request(self)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return not hasattr(self, "_is_half_fitted") and super().__sklearn_is_fitted__()
+
     def _fit_steps(self, method: str, X: Rows, y: Any, params: dict[str, Any]) -> Any:
         self._validate_params()
         self.steps: list[tuple[str, Any]] = list(self.steps)
         self._validate_steps()
         rows, own_rows = stack_arguments(X, y, **self._pop_own_arguments(params))
         if rows.sample_domain is not None:
-            domains = assign_domains(rows.sample_domain, rows.labelled, "absent")
             refuse_minus_one_as_mask(
-                rows.labels, rows.labelled, domains, are_classes=is_classifier(self)
+                rows.labels, rows.labelled, rows.domains, are_classes=is_classifier(self)
             )
         routed = self._check_method_params(method=method, props=params)
         memory = check_memory(self.memory)
 
+        self._is_half_fitted = True  # if a step fails, those after it still hold an earlier fit
         for index, (name, step) in enumerate(self.steps):
             with print_elapsed_time("Pipeline", self._log_message(index)):
                 if step is None or step == "passthrough":
@@ -209,6 +212,7 @@ class Pipeline(sklearn.pipeline.Pipeline):
                     fit, step = memory.cache(fit_step), clone(step)
                 rows, step = fit(step, step_method, rows, step_params.get(callee, {}), last)
                 self.steps[index] = (name, step)
+        del self._is_half_fitted
         return None if method == "fit" else with_index_of(X, take_rows(rows.X, own_rows))
 
     def _pop_own_arguments(self, params: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier, HistGradientBoostingRegressor
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -18,6 +19,7 @@ import skiw
 from skiw.core.domains import TARGET
 from skiw.core.transformers import PerDomainTransformer
 from skiw.core.weighter import BaseWeighter
+from skiw.exceptions import NoAdaptationWarning
 from skiw.model_selection import CircularScorer, DomainKFold
 
 rng = np.random.default_rng(0)
@@ -315,3 +317,56 @@ def reviews(n_rows=120):
         return texts, moods
 
     return *domain("book"), *domain("pan")
+
+
+@pytest.mark.parametrize(
+    ("value", "step"), [(np.nan, KMeans(2)), (np.inf, StandardScaler()), (np.nan, "passthrough")]
+)
+def test_a_bad_value_is_refused_with_its_domain(value, step):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["a", "b"])
+    model = skiw.make_pipeline(step, skiw.ReweightedRegressor(Ridge()))
+    with pytest.raises(ValueError, match=r"(NaN|infinity) in the target"):
+        model.fit(rows, rows["a"], X_target=rows.assign(b=value))
+
+
+def test_columns_that_need_an_encoder_are_named():
+    rows = pd.DataFrame({"size": np.arange(10.0), "city": pd.Categorical(["a", "b"] * 5)})
+    with pytest.raises(ValueError, match=r"\['city'\].*OneHotEncoder"):
+        skiw.make_pipeline(skiw.KMMWeighter(), Ridge()).fit(rows, rows["size"], X_target=rows)
+
+
+def test_lists_of_other_widths_are_refused():
+    with pytest.raises(ValueError, match="same features"):
+        skiw.make_pipeline(Ridge()).fit([[0, 1], [1, 2]], [0, 1], X_target=[[0]])
+
+
+def test_a_warning_points_at_the_users_line():
+    rows, values = np.arange(20.0)[:, None], np.arange(20) % 4 - 1
+    model = skiw.make_pipeline(skiw.ReweightedRegressor(weighter=skiw.KMMWeighter()))
+    with pytest.warns(NoAdaptationWarning) as caught:
+        model.fit(rows, values)
+    assert caught[0].filename == __file__
+
+
+def test_a_fit_that_fails_half_way_leaves_no_model():
+    rows = np.random.default_rng(0).normal(size=(20, 2))
+    model = skiw.make_pipeline(StandardScaler(), skiw.KMMWeighter(), Ridge())
+    expected = model.fit(rows, rows[:, 0], X_target=rows).predict(rows)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(100 * rows, rows[:, 0], X_target=np.where(rows > 1, np.nan, rows))
+    with pytest.raises(NotFittedError):
+        model.predict(rows)
+    np.testing.assert_allclose(model.fit(rows, rows[:, 0], X_target=rows).predict(rows), expected)
+
+
+@pytest.mark.parametrize(
+    "cls", [skiw.PUIWClassifier, skiw.PUISClassifier, skiw.TrAdaBoostClassifier]
+)
+def test_a_wrapped_pipeline_can_choose_columns_by_name(cls):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
+    target = rows.assign(b=rows["b"] + 1)
+    inner = sklearn.pipeline.make_pipeline(
+        make_column_transformer((StandardScaler(), ["a"])), LogisticRegression()
+    )
+    X, y, domain = skiw.stack(rows, rows["a"] > 0, target, rows["a"] > 0)
+    assert cls(inner).fit(X, y, sample_domain=domain).score(target, rows["a"] > 0) > 0.9

@@ -1,6 +1,5 @@
 """Spectral feature alignment."""
 
-import warnings
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,7 +14,7 @@ from skiw.core.data import FitData
 from skiw.core.sklearn_private import Interval, StrOptions
 from skiw.core.transformers import SharedTransformer
 from skiw.core.types import Floats, Indices, Matrix
-from skiw.exceptions import RankWarning
+from skiw.exceptions import RankWarning, warn_user
 from skiw.numerics.blocks import row_slices, sum_blocks
 from skiw.numerics.eigen import fix_signs, leading_eigenpairs
 
@@ -188,7 +187,7 @@ class SFATransformer(SharedTransformer):
                 f"{self.n_components_} added features (n_components={self.n_components})."
             )
         if problems:
-            warnings.warn(" ".join(problems), RankWarning, stacklevel=5)
+            warn_user(" ".join(problems), RankWarning)
 
     def _balancing_scale(self, X_source: Matrix, weights: Floats) -> Floats:
         roots = np.sqrt(self.eigenvalues_)

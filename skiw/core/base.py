@@ -1,6 +1,5 @@
 """The base of every skiw estimator. It does the chores, and a method fills in ``_fit``."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -9,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skiw.core.containers import to_host
+from skiw.core.containers import is_frame, to_host
 from skiw.core.data import FitData
 from skiw.core.domains import (
     HOW_TO_PASS_DOMAINS,
@@ -23,7 +22,7 @@ from skiw.core.labels import split_labels
 from skiw.core.sklearn_private import check_sample_weight, num_rows
 from skiw.core.types import Indices, Matrix, Rows
 from skiw.core.validation import as_matrix, check_values
-from skiw.exceptions import NoAdaptationWarning, SmallSampleWarning
+from skiw.exceptions import NoAdaptationWarning, SmallSampleWarning, warn_user
 
 Result = TypeVar("Result")
 
@@ -46,6 +45,8 @@ class DomainEstimator(BaseEstimator):
     _target_kind: ClassVar[TargetKind] = "unlabelled"
     #: The fewest source rows, and target rows, that the method can adapt with.
     _min_domain_rows: ClassVar[int] = 1
+    #: Whether the user's weights play a part in reading the target, so that 0 drops a row.
+    _weighs_target_rows: ClassVar[bool] = True
     #: Whether a Dask array reaches ``_fit`` as it is; otherwise it is gathered.
     _keeps_dask: ClassVar[bool] = False
     #: Whether ``X`` reaches ``_fit`` unchecked, to be handed on to the user's own estimators.
@@ -94,15 +95,19 @@ class DomainEstimator(BaseEstimator):
         if self._passes_X_on:
             return to_host(X)
         tags = get_tags(self).input_tags
-        X = as_matrix(
+        checked = as_matrix(
             X,
             keep_dask=self._keeps_dask,
             accept_sparse="csr" if tags.sparse else False,
             allow_nd=tags.three_d_array,
             estimator=self,
         )
-        check_values(X, domains, allow_nan=tags.allow_nan, positive_only=tags.positive_only)
-        return X
+        check_values(checked, domains, allow_nan=tags.allow_nan, positive_only=tags.positive_only)
+        return X if is_frame(X) and self._keeps_frames() else checked
+
+    def _keeps_frames(self) -> bool:
+        """Tell whether a frame stays one once checked, for an estimator that may read its names."""
+        return False
 
     def _check_new_X(self, X: Rows) -> Matrix:
         """Check rows met after fitting, and that their columns are the fitted ones."""
@@ -196,25 +201,21 @@ class DomainEstimator(BaseEstimator):
         if self._target_kind == "absent":
             return
         if not self._can_adapt(data):
-            warnings.warn(
+            warn_user(
                 f"{name} was given one domain only, so it does not adapt. {HOW_TO_PASS_DOMAINS}",
                 NoAdaptationWarning,
-                stacklevel=4,
             )
         elif data.has_both_domains:
             for role, rows in (("source", data.source), ("target", data.target)):
-                size = np.count_nonzero(data.sample_weight[rows])
+                is_weighed = role == "source" or self._weighs_target_rows
+                size = np.count_nonzero(data.sample_weight[rows]) if is_weighed else rows.sum()
                 found = f"The {role} domain has {size} row(s)"
                 if size < rows.sum():
                     found += " with a sample_weight above zero"
                 if size < self._min_domain_rows:
                     raise ValueError(f"{found}, but {name} needs at least {self._min_domain_rows}.")
                 if size < _FEW_ROWS:
-                    warnings.warn(
-                        f"{found}, too few for {name} to be reliable.",
-                        SmallSampleWarning,
-                        stacklevel=4,
-                    )
+                    warn_user(f"{found}, too few for {name} to be reliable.", SmallSampleWarning)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -31,6 +31,17 @@ def is_text(X: Rows) -> bool:
     return is_flat and isinstance(next(iter(X), None), str | bytes)
 
 
+def numeric_columns(X: Rows) -> Mask:
+    """Mark the columns of a frame that hold numbers or bools."""
+    return np.array([_is_numeric(dtype) for dtype in X.dtypes], dtype=bool)
+
+
+def _is_numeric(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):
+        return dtype.is_numeric() or dtype == sys.modules["polars"].Boolean
+    return dtype.kind in "biuf"
+
+
 def to_host(X: Rows) -> Rows:
     """Return CuPy and torch arrays as NumPy or SciPy ones, and anything else as it is."""
     if is_cupy_array(X) or is_from("cupyx.scipy.sparse", X, "spmatrix"):
@@ -90,10 +101,14 @@ def join_rows(first: Rows, second: Rows, names: tuple[str, str]) -> Rows:
     first, second = to_host(first), to_host(second)
     if is_text(first) != is_text(second):
         if not _is_text_pairs(first) and not _is_text_pairs(second):
-            raise ValueError(f"One of {names[0]} and {names[1]} is raw text and the other is not.")
+            raise ValueError(
+                f"One of {names[0]} and {names[1]} is raw text and the other is not. A missing "
+                'document must be "", not None or NaN.'
+            )
         # A language model reads single sentences beside pairs.
         return [row if isinstance(row, str) else tuple(row) for row in (*first, *second)]
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        match_columns(_list_as_array(first[:1]), _list_as_array(second[:1]), names)
         return [*first, *second]
     first, second = (_list_as_array(X) for X in (first, second))
     second = match_columns(first, second, names)

@@ -19,6 +19,9 @@ SCORING_CLASSIFIER = [
     HasMethods(["fit", "predict_proba"]),
 ]
 
+#: Rows whose keys are this close are copies.
+SAME_KEY = 1e-10
+
 _STRIPES_PER_FOLD = 20
 # A row this common is a category rather than a sample: held out, nothing would stand in for it.
 _MANY_COPIES = 10
@@ -50,7 +53,7 @@ def draw_folds(
     keys = row_keys(X)
     order = keys.argsort()
     ordered = keys[order]
-    starts = 1 + np.flatnonzero(np.diff(ordered) > 1e-10)  # of each run of copies but the first
+    starts = 1 + np.flatnonzero(np.diff(ordered) > SAME_KEY)  # of each run of copies but the first
     cuts = evenly_spaced(starts, _STRIPES_PER_FOLD * n_folds - 1)
     folds = Folds(row_keys, (ordered[cuts - 1] + ordered[cuts]) / 2, n_folds)
     fold = folds.of_keys(keys)

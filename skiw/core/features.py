@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from skiw.core.containers import is_frame, is_text
+from skiw.core.containers import is_frame, is_text, numeric_columns
 from skiw.core.types import Matrix, Rows
 
 _MAX_WORDS = 20_000
@@ -35,7 +35,7 @@ def default_preprocessor(X: Rows) -> Any:
         FunctionTransformer(spell_cells, feature_names_out="one-to-one"),
         OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MAX_CATEGORIES),
     )
-    is_number = np.array([_is_numeric(dtype) for dtype in X.dtypes])
+    is_number = numeric_columns(X)
     return make_column_transformer(
         (numbers, np.flatnonzero(is_number)),
         (categories, np.flatnonzero(~is_number)),
@@ -56,7 +56,3 @@ def flatten_rows(X: Rows) -> Matrix:
 def spell_cells(X: Rows) -> Matrix:
     """Return every cell as a string, so that mixed and missing values are categories too."""
     return np.asarray(X, dtype=object).astype(str)
-
-
-def _is_numeric(dtype: Any) -> bool:
-    return dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"

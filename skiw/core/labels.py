@@ -85,7 +85,7 @@ def split_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Mask]:
                 f"Row {partial.argmax()} of y has NaN in some outputs only. "
                 "A row must have all of its labels or none."
             )
-        missing = missing.all(axis=1)
+        missing = missing[:, 0]
     labels = tighten(values[~missing])
     if labels.dtype.kind == "f":
         if np.isinf(labels).any():

@@ -23,6 +23,15 @@ def adapts(estimator: Any) -> bool:
     return contains(estimator, lambda part: isinstance(part, DomainEstimator))
 
 
+def require_stock(estimator: Any, owner: Any) -> None:
+    """Refuse a skiw estimator inside a method that would show it the labelled rows only."""
+    if adapts(estimator):
+        raise TypeError(
+            f"{type(owner).__name__} needs a stock estimator: it shows it the labelled rows only, "
+            "so a skiw estimator could not adapt there. Make that a step of skiw.make_pipeline."
+        )
+
+
 def call_with_domain(
     estimator: Any, method: str, X: Rows, *args: Any, sample_domain: Any, **params: Any
 ) -> Any:

@@ -1,5 +1,6 @@
 """Which rows, labels and weights each step of a pipeline is fitted on."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skiw.core.base import read_sample_weight
 from skiw.core.containers import is_from, join_rows, take_rows
-from skiw.core.domains import read_domains, spell_domains
+from skiw.core.domains import Domains, assign_domains, read_domains, spell_domains
 from skiw.core.labels import split_labels, spread_labels
 from skiw.core.routing import adapts, call_with_domain, contains, weight_params
 from skiw.core.sklearn_private import (
@@ -22,6 +23,7 @@ from skiw.core.sklearn_private import (
 )
 from skiw.core.stacking import stack
 from skiw.core.types import Floats, Mask, Rows
+from skiw.core.validation import check_raw_values
 from skiw.core.weighter import BaseWeighter, weights_to_pass_on
 
 
@@ -41,6 +43,13 @@ class StackedRows:
     @property
     def y(self) -> NDArray[Any] | None:
         return spread_labels(self.labels, self.labelled) if self.labelled.any() else None
+
+    @property
+    def domains(self) -> Domains | None:
+        """Each row's role; None without ``sample_domain``, as it then depends on the method."""
+        if self.sample_domain is None:
+            return None
+        return assign_domains(self.sample_domain, self.labelled, "absent")
 
     def weights_for(self, step: Any) -> Floats | None:
         if self.weighter_weights is None:
@@ -100,11 +109,23 @@ def fit_step(
         params = {**params, **weight_params(step, weights)}
         if adapts(step):
             output = _call_fit(step, method, rows.X, rows.y, rows.sample_domain, params)
-        elif rows.labelled.any() and (is_supervised(step) or (last and _is_predictor(step))):
-            output = _fit_on_labelled(step, method, rows, params)
         else:
-            output = _call_fit(step, method, rows.X, None, None, params)
+            output = _fit_stock(step, method, rows, params, last)
     return replace(rows, X=output), step
+
+
+def _fit_stock(
+    step: Any, method: str, rows: StackedRows, params: dict[str, Any], last: bool
+) -> Any:
+    try:
+        if rows.labelled.any() and (is_supervised(step) or (last and _is_predictor(step))):
+            return _fit_on_labelled(step, method, rows, params)
+        return _call_fit(step, method, rows.X, None, None, params)
+    except ValueError as error:
+        # The step knows best whether it takes such values, but not which domain they are in.
+        if complaint := re.search("X contains (NaN|infinity)", str(error)):
+            check_raw_values(rows.X, rows.domains, allow_nan=complaint[1] != "NaN")
+        raise
 
 
 def _fit_on_labelled(step: Any, method: str, rows: StackedRows, params: dict[str, Any]) -> Any:

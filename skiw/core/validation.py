@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from array_api_compat import is_dask_array
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 
-from skiw.core.containers import is_text, match_columns, to_host
+from skiw.core.containers import is_frame, is_text, match_columns, numeric_columns, to_host
 from skiw.core.domains import Domains
 from skiw.core.types import Mask, Matrix, Rows
 
@@ -34,7 +34,27 @@ def as_matrix(X: Rows, *, name: str = "X", keep_dask: bool = False, **options: A
         X = X.tocsr(copy=True)
         X.sum_duplicates()
     defaults = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
-    return check_array(X, input_name=name, **(defaults | options))
+    try:
+        return check_array(X, input_name=name, **(defaults | options))
+    except (TypeError, ValueError) as error:
+        if not is_frame(X) or numeric_columns(X).all():
+            raise
+        columns = np.array(X.columns, dtype=object)[~numeric_columns(X)].tolist()
+        raise ValueError(
+            f"The columns {columns[:10]} of {name} are not numbers. Encode them first, with "
+            "OneHotEncoder in a ColumnTransformer for one, in skiw.make_pipeline."
+        ) from error
+
+
+def check_raw_values(X: Rows, domains: Domains | None, *, allow_nan: bool = False) -> None:
+    """Apply `check_values` to the numbers among rows that are handed on as they are."""
+    if is_frame(X):
+        is_number = numeric_columns(X)
+        X = _safe_indexing(X, np.flatnonzero(is_number), axis=1) if is_number.any() else None
+    elif not ((isinstance(X, np.ndarray) or sp.issparse(X)) and X.dtype.kind == "f"):
+        X = None
+    if X is not None:
+        check_values(as_matrix(X, ensure_2d=False, allow_nd=True), domains, allow_nan=allow_nan)
 
 
 def check_values(

@@ -13,6 +13,8 @@ from skiw.numerics.weights import effective_sample_size
 class BaseWeighter(DomainEstimator):
     """Weights source rows. A subclass fills in ``_fit_weights`` and ``_predict_weights``."""
 
+    _weighs_target_rows = False
+
     def _fit_weights(self, data: FitData) -> Floats:
         """Fit, and return the source rows' weights, without the user's. Ones if not adapting."""
         raise NotImplementedError

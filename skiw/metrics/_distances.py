@@ -39,8 +39,8 @@ def proxy_a_distance(
     X_source, X_target : array-like, sparse matrix, data frame or list of str
         The two samples. Frames are matched by column name, and text becomes TF-IDF.
     estimator : classifier, default=None
-        By default a logistic regression on scaled columns, which sees a shift of the mean but
-        not one of the spread alone. Gradient boosting sees both.
+        By default a logistic regression on scaled columns, and on their squares where there are
+        few. Gradient boosting sees interactions too.
     n_folds : int, default=5
         The number of folds.
     random_state : int, RandomState instance or None, default=None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
-from skiw.core.containers import is_frame, is_text, join_rows, to_host
+from skiw.core.containers import is_frame, is_text, join_rows, numeric_columns, to_host
 from skiw.core.features import default_preprocessor
 from skiw.core.sklearn_private import num_rows
 from skiw.core.types import Matrix, Rows
@@ -51,7 +51,7 @@ def _encode(encoder: Any, rows: Rows, n_source: int) -> tuple[Matrix, Matrix]:
 
 
 def _has_categories(X: Rows) -> bool:
-    return is_frame(X) and X.head(1).to_numpy().dtype.kind in "OUS"
+    return is_frame(X) and not numeric_columns(X).all()
 
 
 def _as_rows(X: Rows) -> Rows:

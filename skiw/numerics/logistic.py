@@ -23,9 +23,8 @@ def fit_logistic_folds(
     shares, penalty = weights / n_rows, 1 / (prior_variance * n_rows)
     sign = np.where(positive, -1.0, 1.0)
     signed_shares = shares * sign
-    mean = (
-        np.full(X.shape[0], 1 / X.shape[0]) @ X
-    )  # centring inside the products keeps sparse rows sparse
+    # Centring inside the products keeps sparse rows sparse.
+    mean = np.full(X.shape[0], 1 / X.shape[0]) @ X
     whitening = _whitening(X, mean, penalty)
 
     def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,43 +9,80 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 
+from .columns import count_unit, extremes, full_columns, limited, outlier_limits
 from .device import Array, dense
-from .scaling import column_moments
+from .scaling import column_moments, rescaled
 
 _TINY = np.finfo(np.float64).tiny
+# A column is searched for outliers if a value lies this many standard deviations out.
+_FAR_OUT = 5
 
 
 @dataclass(frozen=True)
 class Multinomial:
     """For counts, with Laplace's smoothing."""
 
+    #: The value that stands for one occurrence.
+    unit: float
+    #: One over the unit, but 0 for a constant column: it would pass for a word in every document.
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, X: Array) -> Self:
+        used = ~full_columns(X)[1]
+        unit = count_unit(X if used.all() else X[:, used])
+        return cls(unit, used / unit)
+
     def statistics(self, X: Array) -> Array:
         return X.astype(np.float64, copy=False)
 
     def fit(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the coefficients and intercepts, from each class's sums and total weight."""
-        counts = 1 + np.maximum(sums, 0)
-        return np.log(counts / counts.sum(axis=1, keepdims=True)), _log_priors(sizes)
+        counts = self.unit + np.maximum(sums, 0)
+        counts /= np.maximum(counts @ self.scale, 1)[:, None] * self.unit
+        return np.log(counts) * self.scale, _log_priors(sizes)
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """For measurements. One imagined row in each class, of the column's variance, smooths it."""
+    """For measurements. One imagined row in each class, of the column's variance, smooths it.
+
+    A column of two values, such as an indicator, is Bernoulli: its variance would say too much.
+    """
 
     #: None where centring would fill a sparse matrix.
     origin: np.ndarray | None
     factor: np.ndarray
+    #: The least and the greatest value of each column; None if none has outliers.
+    limits: np.ndarray | None
+    two_valued: np.ndarray
+    #: The two values of each such column, once scaled.
+    levels: np.ndarray
 
     @classmethod
     def of(cls, X: Array, weights: np.ndarray | None = None) -> Self:
+        if weights is not None and not weights.all():
+            X, weights = X[weights > 0], weights[weights > 0]
         mean, variance = column_moments(X, weights)
+        ends = extremes(X)
+        # Only a column with every value at one of its ends has so large a variance.
+        two_valued = (variance > 0) & (variance > (1 - 1e-6) * (ends[1] - mean) * (mean - ends[0]))
+        reach = np.abs(ends - mean).max(axis=0)
+        limits = outlier_limits(X, weights, (variance > 0) & (reach**2 > _FAR_OUT**2 * variance))
+        if limits is not None:
+            mean, variance = column_moments(limited(X, limits), weights)
         factor = np.divide(1, np.sqrt(variance), out=np.zeros_like(mean), where=variance > 0)
-        return cls(None if sparse.issparse(X) else mean, factor)
+        origin = None if sparse.issparse(X) else mean
+        levels = ((ends if origin is None else ends - origin) * factor)[:, two_valued]
+        return cls(origin, factor, limits, two_valued, levels)
 
     def statistics(self, X: Array) -> Array:
+        if self.limits is not None:
+            X = limited(X, self.limits)
         if self.origin is None:
-            scaled = sparse.csr_array(X) @ sparse.diags_array(self.factor)
+            scaled = rescaled(sparse.csr_array(X), self.factor)
             return sparse.hstack([scaled, scaled.power(2)], format="csr")
         scaled = (dense(X) - self.origin) * self.factor
         return np.hstack([scaled, scaled**2])
@@ -56,27 +93,25 @@ class Gaussian:
         means = first / np.maximum(sizes, 1e-6)[:, None]
         variances = (1 + np.maximum(second - first * means, 0)) / (1 + sizes[:, None])
         variances[:, self.factor == 0] = 1  # a constant column says nothing
-        constant = (means**2 / variances + np.log(variances)).sum(axis=1)
-        return np.hstack([means / variances, -0.5 / variances]), _log_priors(sizes) - constant / 2
+        linear, quadratic = means / variances, -0.5 / variances
+        constant = -(means**2 / variances + np.log(variances)) / 2
+
+        columns, (low, high) = self.two_valued, self.levels
+        n_high = np.clip(
+            (first[:, columns] - sizes[:, None] * low) / (high - low), 0, sizes[:, None]
+        )
+        chance = (1 + n_high) / (2 + sizes[:, None])
+        linear[:, columns], quadratic[:, columns] = logit(chance) / (high - low), 0
+        constant[:, columns] = np.log1p(-chance) - linear[:, columns] * low
+        return np.hstack([linear, quadratic]), _log_priors(sizes) + constant.sum(axis=1)
 
 
 EventModel = Multinomial | Gaussian
 
 
-def looks_like_counts(X: Array) -> bool:
-    """Tell whether rows are non-negative, and either whole numbers or often zero, like TF-IDF."""
-    values = X.data if sparse.issparse(X) else X
-    if values.min(initial=0) < 0:
-        return False
-    if np.count_nonzero(values) <= 0.75 * X.shape[0] * X.shape[1]:
-        return True
-    # Beyond this, float32 holds little but whole numbers.
-    return bool(values.max() < 2**16 and np.array_equal(values, np.rint(values)))
-
-
 def event_model(name: str, X: Array, weights: np.ndarray | None = None) -> EventModel:
     """Return the model called "multinomial" or "gaussian" for the rows `X`."""
-    return Multinomial() if name == "multinomial" else Gaussian.of(X, weights)
+    return Multinomial.of(X) if name == "multinomial" else Gaussian.of(X, weights)
 
 
 def _log_priors(sizes: np.ndarray) -> np.ndarray:

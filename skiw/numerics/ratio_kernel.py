@@ -8,9 +8,9 @@ import scipy.linalg
 from scipy import sparse
 
 from .blocks import map_blocks
-from .device import CPU, Array, Device, device_of
+from .device import CPU, Array, Device
 from .kernels import BlockMap, Kernel, default_gamma
-from .scaling import evenly_spaced
+from .scaling import evenly_spaced, rescaled
 
 # Added to the landmarks' kernel, which is singular for copies of a row or a wide kernel.
 _JITTER = 1e-6
@@ -19,13 +19,6 @@ _TUNING_LANDMARKS = 100
 _PRIOR_VARIANCES = np.logspace(-3, 2, 21)
 # The log Bayes factor that a shift needs: the best of many candidates gains a little by chance.
 _CLEAR_EVIDENCE = 1.5
-
-
-def rescaled(X: Array, factor: np.ndarray) -> Array:
-    """Return the rows in float64, each column times its factor."""
-    if sparse.issparse(X):
-        return sparse.csr_array((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
-    return X * device_of(X).put(factor)
 
 
 def stack_rows(first: Array, second: Array) -> Array:

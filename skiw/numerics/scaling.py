@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .blocks import map_blocks, sum_blocks
 from .device import CPU, Array, Device, dense, device_of
-from .moments import mean_and_variance
+from .moments import mean_and_variance, shares
 
 # A scaled column's variance is 0.64 if it is normal, and below this if a few values dominate it.
 _HEAVY_TAILED = 0.3
@@ -27,6 +27,13 @@ def column_moments(
     return mean, variance
 
 
+def rescaled(X: Array, factor: np.ndarray) -> Array:
+    """Return the rows in float64, each column times its factor."""
+    if sparse.issparse(X):
+        return sparse.csr_array((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
+    return X * device_of(X).put(factor)
+
+
 @dataclass(frozen=True)
 class ColumnScaling:
     """The map ``(x - mean) * factor``, in float64. Sparse rows are not centred."""
@@ -37,23 +44,25 @@ class ColumnScaling:
     variance: np.ndarray
 
     @classmethod
-    def of(cls, X: Array, device: Device = CPU) -> Self:
+    def of(cls, X: Array, device: Device = CPU, weights: np.ndarray | None = None) -> Self:
         """Divide each column by its variance over its mean absolute deviation; drop constant ones.
 
         That is about the standard deviation for a measurement. For the presence of a word it is
         1/2 however rare the word is, where the standard deviation would blow the rare ones up.
         """
-        mean, variance = column_moments(X, device=device)
+        mean, variance = column_moments(X, weights, device)
+        share = shares(weights, X.shape[0])
         if sparse.issparse(X):
             centres = mean[X.indices]
-            excess = np.bincount(X.indices, np.abs(X.data - centres) - np.abs(centres), len(mean))
-            deviation = np.abs(mean) + excess / X.shape[0]
+            excess = np.abs(X.data - centres) - np.abs(centres)
+            deviation = np.abs(mean) + share @ sparse.csr_array(
+                (excess, X.indices, X.indptr), X.shape
+            )
         else:
             centre, xp = device.put(mean), device.xp
             deviation = sum_blocks(
-                lambda block: xp.sum(xp.abs(block - centre), axis=0), X, device=device
+                lambda block, share: share @ xp.abs(block - centre), X, share, device=device
             )
-            deviation /= X.shape[0]
         factor = np.divide(deviation, variance, out=np.zeros_like(mean), where=variance > 0)
         return cls(mean, factor, variance * factor**2)
 
@@ -79,7 +88,7 @@ class ColumnScaling:
 
     def __call__(self, X: Array) -> Array:
         if sparse.issparse(X):
-            return sparse.csr_array((X.data * self.factor[X.indices], X.indices, X.indptr), X.shape)
+            return rescaled(X, self.factor)
         device = device_of(X)
         scaled = X - device.put(self.mean)
         scaled *= device.put(self.factor)

@@ -101,8 +101,8 @@ class FidelityDisplay(Display):
         named = isinstance(feature, str)
         x = np.asarray(X[feature] if named else np.asarray(X)[:, int(feature)], dtype=np.float64)
         one_output = "std" in teacher and teacher.mean.ndim == 1
-        belief = (teacher.mean, teacher.std) if one_output else (None, None)
-        return cls(x, teacher.fidelity, *belief, str(feature) if named else "Input").plot(ax)
+        mean, std = (teacher.mean, teacher.std) if one_output else (None, None)
+        return cls(x, teacher.fidelity, mean, std, str(feature) if named else "Input").plot(ax)
 
     def _draw(self, ax: Any) -> None:
         order = np.argsort(self.x)

@@ -1,6 +1,5 @@
 """Transitive transfer learning: from source to target by way of an intermediate domain."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +15,7 @@ from skiw.core.predictors import DomainClassifierMixin
 from skiw.core.random import make_rng
 from skiw.core.sklearn_private import Interval
 from skiw.core.types import Floats, Mask, Matrix, Rows, Seed
-from skiw.exceptions import NoAdaptationWarning
+from skiw.exceptions import NoAdaptationWarning, warn_user
 from skiw.transitive import trifactor
 
 
@@ -161,11 +160,10 @@ def _linked_domains(X: Matrix, data: FitData) -> list[Mask]:
             seen |= features
         elif data.sample_weight[rows].any():
             # Its clusters could be found, but which class each is would be a guess.
-            warnings.warn(
+            warn_user(
                 f"The {role} domain has no feature in common with any row that labels reach, so "
                 "it is left out. Add an intermediate domain that has features of both ends.",
                 NoAdaptationWarning,
-                stacklevel=5,
             )
     return chain
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from skiw.core.data import FitData
+from skiw.core.docstrings import with_entries
 from skiw.core.random import make_rng
 from skiw.core.sklearn_private import Interval, StrOptions
 from skiw.core.types import Floats, Indices, Matrix, Seed
@@ -18,12 +19,10 @@ from skiw.numerics.ratio_kernel import (
     KernelBasis,
     KernelExpansion,
     choose_kernel,
-    rescaled,
     stack_rows,
     typical_gamma,
 )
-from skiw.numerics.scaling import ColumnScaling, RowKeys, evenly_spaced
-from skiw.weighting.docstrings import with_entries
+from skiw.numerics.scaling import ColumnScaling, RowKeys, evenly_spaced, rescaled
 from skiw.weighting.ratio import RatioWeighter
 
 _TUNING_ROWS = 1000
@@ -35,23 +34,25 @@ _LEAST_RIDGE = 1e-5
 _LEAST_RATIO = 1e-6
 
 kernel_docstring = with_entries(
-    kernel_parameters="""kernel : {"rbf", "laplacian"}, default="rbf"
-        The kernel, as scikit-learn defines it.
-    gamma : float, default=None
-        The kernel's coefficient on the features as they are. None puts the columns on one scale
-        and chooses it by marginal likelihood.
-    ridge : float, default=None
-        The strength of the pull towards equal weights. None chooses it by marginal likelihood.
-    device : {"auto", "cpu", "cuda"}, default="auto"
-        Where to compute. "auto" takes a GPU if there is one and the problem is large.""",
-    kernel_attributes="""gamma_ : float
-        The kernel's coefficient, on the features times ``column_factor_``.
-    column_factor_ : ndarray of shape (n_features_in_,)
-        What each column is multiplied by: 1 if ``gamma`` was given.
-    ridge_ : float
-        The ridge that was used.
-    n_landmarks_ : int or None
-        The number of landmarks of the Nystrom approximation; None if the kernel is exact.""",
+    kernel_parameters="""\
+kernel : {"rbf", "laplacian"}, default="rbf"
+    The kernel, as scikit-learn defines it.
+gamma : float, default=None
+    The kernel's coefficient on the features as they are. None puts the columns on one scale
+    and chooses it by marginal likelihood.
+ridge : float, default=None
+    The strength of the pull towards equal weights. None chooses it by marginal likelihood.
+device : {"auto", "cpu", "cuda"}, default="auto"
+    Where to compute. "auto" takes a GPU if there is one and the problem is large.""",
+    kernel_attributes="""\
+gamma_ : float
+    The kernel's coefficient, on the features times ``column_factor_``.
+column_factor_ : ndarray of shape (n_features_in_,)
+    What each column is multiplied by: 1 if ``gamma`` was given.
+ridge_ : float
+    The ridge that was used.
+n_landmarks_ : int or None
+    The number of landmarks of the Nystrom approximation; None if the kernel is exact.""",
 )
 
 

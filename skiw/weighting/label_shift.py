@@ -1,17 +1,15 @@
 """Weights for a target whose classes look as they do in the source but occur in other shares."""
 
-import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from skiw.core.cross_fitting import (
+    SAME_KEY,
     SCORING_CLASSIFIER,
     Folds,
     accepts_nan,
@@ -22,11 +20,12 @@ from skiw.core.cross_fitting import (
 from skiw.core.data import FitData
 from skiw.core.domain_classifier import fit_domain_classifier
 from skiw.core.labels import split_labels
+from skiw.core.linear import ScaledRows
 from skiw.core.random import make_rng, seeded_clone
 from skiw.core.sklearn_private import Interval, StrOptions
 from skiw.core.types import Floats, Indices, Matrix, Rows, Seed
+from skiw.exceptions import warn_user
 from skiw.numerics.class_proportions import confusion_proportions, em_proportions, trusted_shift
-from skiw.numerics.device import dense
 from skiw.numerics.logistic import temperature_scaling
 from skiw.numerics.scaling import ColumnScaling, evenly_spaced
 from skiw.weighting.ratio import RatioWeighter, ratio_docstring
@@ -42,22 +41,28 @@ class _ClassModel:
 
     folds: Folds
     estimators: list[Any]
-    #: None for a user's classifier, which gets the rows as they are.
-    scaling: ColumnScaling | None
-    is_sparse: bool
     slope: float = 1.0
     biases: Any = 0.0
-
-    def features(self, X: Matrix) -> Matrix:
-        if self.scaling is None:
-            return X
-        return self.scaling(sp.csr_array(X) if self.is_sparse else dense(X))
 
     def calibrated(self, scores: Floats) -> Floats:
         return softmax(self.slope * scores + self.biases, axis=1)
 
     def probabilities(self, X: Matrix) -> Floats:
-        return self.calibrated(class_scores(self.estimators, self.features(X), self.folds(X)))
+        return self.calibrated(class_scores(self.estimators, X, self.folds(X)))
+
+
+@dataclass(frozen=True)
+class _KnownRows:
+    """The labelled source rows, each as its key alone, in rising order, and their classes."""
+
+    keys: Floats
+    classes: Indices
+
+    def mean_of(self, by_class: Floats, keys: Floats) -> Floats:
+        """Return the mean of ``by_class`` over the known copies of each row; NaN if it has none."""
+        first, last = (np.searchsorted(self.keys, keys + gap) for gap in (-SAME_KEY, SAME_KEY))
+        totals = np.append(0, by_class[self.classes].cumsum())
+        return (totals[last] - totals[first]) / np.where(last > first, last - first, np.nan)
 
 
 @ratio_docstring
@@ -142,7 +147,8 @@ class LabelShiftWeighter(RatioWeighter):
             The rows, new or not.
         y : array-like of shape (n_samples,), default=None
             Their labels. A row with one gets its class's weight, as it did in ``fit``. A row
-            without gets the classes' weights averaged by its probabilities.
+            without takes the label that it had in ``fit``; a new one gets the classes' weights
+            averaged by its probabilities.
 
         Returns
         -------
@@ -182,11 +188,10 @@ class LabelShiftWeighter(RatioWeighter):
         else:
             after, converged = em_proportions(on_target, before, max_iter=10_000)
             if not converged:
-                warnings.warn(
+                warn_user(
                     "LabelShiftWeighter's EM stopped early, as the classifier hardly tells the "
                     "classes apart. Pass a better estimator.",
                     ConvergenceWarning,
-                    stacklevel=6,
                 )
         self.target_proportions_[known] += trusted_shift(on_source, on_target) * (after - before)
         log_ratios = self._log_class_ratio(data.rows(data.source), data.class_index[data.source])
@@ -197,13 +202,17 @@ class LabelShiftWeighter(RatioWeighter):
         filled = without_nan(X)
         scaling = ColumnScaling.of(filled)
         folds, fold, training = draw_folds(filled, classes, scaling, self.n_folds, rng)
-        model = _ClassModel(folds, [], scaling if self.estimator is None else None, sp.issparse(X))
-        default = LogisticRegression(C=10 / (scaling.variance.sum() or 1), tol=1e-6, max_iter=1000)
-        features = model.features(X)
-        for rows in training:
-            estimator = seeded_clone(default if self.estimator is None else self.estimator, rng)
-            model.estimators.append(estimator.fit(features[rows], classes[rows]))
-        scores = class_scores(model.estimators, features, fold)
+        base, features, scaled = self.estimator, X, None
+        if base is None:
+            scaled = ScaledRows(X)
+            # The scores are calibrated afterwards, so a rougher and quicker solution serves.
+            base, features = scaled.new_model(classifies=True), scaled.X
+            base.set_params(solver="lbfgs", tol=1e-6, max_iter=1000)
+        fitted = [seeded_clone(base, rng).fit(features[rows], classes[rows]) for rows in training]
+        model = _ClassModel(folds, fitted if scaled is None else list(map(scaled.unscale, fitted)))
+        scores = class_scores(model.estimators, X, fold)
+        keys = folds.keys(filled)
+        self._known_ = _KnownRows(np.sort(keys), classes[keys.argsort()])
         model.slope, model.biases = temperature_scaling(scores, classes)
         self._model_ = model
         return model.calibrated(scores)
@@ -215,7 +224,11 @@ class LabelShiftWeighter(RatioWeighter):
         by_class[known] = self.target_proportions_[known] / self.source_proportions_[known]
         ratios = by_class[classes]
         if unlabelled.any():
-            ratios[unlabelled] = self._model_.probabilities(X[unlabelled]) @ by_class[known]
+            X = X[unlabelled]
+            keys = self._model_.folds.keys(without_nan(X))
+            recalled = self._known_.mean_of(by_class[known], keys)
+            expected = self._model_.probabilities(X) @ by_class[known]
+            ratios[unlabelled] = np.where(np.isnan(recalled), expected, recalled)
         return np.log(np.maximum(ratios, _LEAST_WEIGHT))
 
     def _target_log_odds(self, data: FitData, rng: np.random.Generator) -> Floats:

@@ -1,6 +1,5 @@
 """What KMM and KLIEP share: they match kernel means, and differ in their penalty alone."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
@@ -10,15 +9,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skiw.core.data import FitData
+from skiw.core.docstrings import with_entries
 from skiw.core.sklearn_private import Interval
 from skiw.core.types import Floats, Seed
+from skiw.exceptions import warn_user
 from skiw.numerics.blocks import row_slices, sum_blocks
 from skiw.numerics.device import Array, Device, to_host
 from skiw.numerics.linalg import cho_solve, cholesky
 from skiw.numerics.qp import Link, Solution, match_means
 from skiw.numerics.ratio_kernel import KernelBasis, KernelExpansion
 from skiw.numerics.weights import effective_sample_size
-from skiw.weighting.docstrings import with_entries
 from skiw.weighting.kernel_base import Domain, KernelWeighter
 
 # The solver holds this many source rows against the landmarks. The others are weighed by the
@@ -27,15 +27,17 @@ _SOLVER_ROWS = 2**16
 _RIDGE_GROWTH = 2
 
 solver_docstring = with_entries(
-    solver_parameters="""max_iter : int, default=1000
-        The most steps of the solver, which warns if it needs more.
-    tol : float, default=1e-4
-        The solver stops once the weights are within about this of the optimum.""",
-    solver_attributes="""n_solver_rows_ : int
-        The number of source rows that the problem was solved on. With landmarks it is at most
-        65,536, and the fitted function weighs the rest. The whole target is always used.
-    n_iter_ : int
-        The steps that the solver took, and 1 if there was nothing to adapt to.""",
+    solver_parameters="""\
+max_iter : int, default=1000
+    The most steps of the solver, which warns if it needs more.
+tol : float, default=1e-4
+    The solver stops once the weights are within about this of the optimum.""",
+    solver_attributes="""\
+n_solver_rows_ : int
+    The number of source rows that the problem was solved on. With landmarks it is at most
+    65,536, and the fitted function weighs the rest. The whole target is always used.
+n_iter_ : int
+    The steps that the solver took, and 1 if there was nothing to adapt to.""",
 )
 
 
@@ -95,11 +97,10 @@ class MeanMatchingWeighter(KernelWeighter):
         solution, coef = solve(source, target, basis, device)
         self.n_iter_ = solution.n_iter
         if not solution.converged:
-            warnings.warn(
+            warn_user(
                 f"{type(self).__name__} stopped after max_iter={self.max_iter} steps, short of the "
                 "optimum. Raise max_iter or ridge.",
                 ConvergenceWarning,
-                stacklevel=7,
             )
         function = KernelExpansion(basis, coef, solution.intercept)
         if self.n_solver_rows_ == source.size:

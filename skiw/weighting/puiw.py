@@ -1,6 +1,5 @@
 """Instance weighting and selection by learning from positive and unlabelled rows."""
 
-import warnings
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,23 +7,25 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
 from skiw.core.data import FitData
+from skiw.core.docstrings import with_entries
 from skiw.core.sklearn_private import Interval
 from skiw.core.types import Floats, Mask, Matrix, Seed
 from skiw.core.weighter import BaseWeighter
-from skiw.exceptions import PoorOverlapWarning
+from skiw.exceptions import PoorOverlapWarning, warn_user
 from skiw.numerics.weights import default_effective_size, effective_sample_size
-from skiw.weighting.docstrings import with_entries
 from skiw.weighting.pu_base import PUClassifier, PUEstimator, pu_docstring
 
 _puiw_docstring = with_entries(
-    calibration_parameters="""alpha : float in (0, 1], default=None
-        The paper's calibration, ``q = sigmoid(alpha * log_odds)``. None standardises the log-odds
-        over the source instead, and gives every row 1 where the spies find no shift.
-    normalize : bool, default=False
-        Whether to rescale the weights to mean 1 over the source. As they are, they average about
-        1/2, which doubles the effect of a learner's smoothing or penalty.""",
-    references="""R. Xia, X. Hu, J. Lu, J. Yang and C. Zong, "Instance selection and instance
-    weighting for cross-domain sentiment classification via PU learning", IJCAI 2013.""",
+    calibration_parameters="""\
+alpha : float in (0, 1], default=None
+    The paper's calibration, ``q = sigmoid(alpha * log_odds)``. None standardises the log-odds
+    over the source instead, and gives every row 1 where the spies find no shift.
+normalize : bool, default=False
+    Whether to rescale the weights to mean 1 over the source. As they are, they average about
+    1/2, which doubles the effect of a learner's smoothing or penalty.""",
+    references="""\
+R. Xia, X. Hu, J. Lu, J. Yang and C. Zong, "Instance selection and instance
+weighting for cross-domain sentiment classification via PU learning", IJCAI 2013.""",
 )
 
 # exp(-700) is nearly the least weight that is not 0.
@@ -58,11 +59,10 @@ class _Calibrated(PUEstimator):
         weights = self._calibrate(log_odds)
         size = min(effective_sample_size(weights), weights.sum())  # they may all be tiny alike
         if self.alpha is not None and size < default_effective_size(len(weights)):
-            warnings.warn(
+            warn_user(
                 f"The source overlaps the target poorly: alpha={self.alpha} leaves an effective "
                 f"{size:.0f} of {len(weights)} source rows. Lower it, or leave it None.",
                 PoorOverlapWarning,
-                stacklevel=5,
             )
         return weights
 
@@ -120,7 +120,7 @@ class PUIWeighter(_Calibrated, BaseWeighter):
         spy_fraction: float = 0.1,
         spy_quantile: float = 0.15,
         event_model: str = "auto",
-        max_iter: int = 20,
+        max_iter: int | str = "auto",
         tol: float = 1e-4,
         random_state: Seed = None,
     ) -> None:
@@ -200,7 +200,7 @@ class PUIWClassifier(_Calibrated, PUClassifier):
         spy_fraction: float = 0.1,
         spy_quantile: float = 0.15,
         event_model: str = "auto",
-        max_iter: int = 20,
+        max_iter: int | str = "auto",
         tol: float = 1e-4,
         random_state: Seed = None,
     ) -> None:
@@ -230,8 +230,8 @@ class PUISClassifier(PUClassifier):
         Any classifier. None is naive Bayes, as in the paper.
     threshold : float in (0, 1), default=None
         Keep the rows whose probability is above this; the paper takes 0.5. With neither this nor
-        ``n_selected``, keep the rows whose log-odds are above the source's mean and the best row
-        of every class, or all rows where the spies find no shift.
+        ``n_selected``, keep the rows whose log-odds are above the mean of the source or of
+        their class, or all rows where the spies find no shift.
     n_selected : int, default=None
         Keep this many rows, the most probable ones, and any that tie with the last.
     {selector_parameters}
@@ -277,7 +277,7 @@ class PUISClassifier(PUClassifier):
         spy_fraction: float = 0.1,
         spy_quantile: float = 0.15,
         event_model: str = "auto",
-        max_iter: int = 20,
+        max_iter: int | str = "auto",
         tol: float = 1e-4,
         random_state: Seed = None,
     ) -> None:
@@ -308,14 +308,16 @@ class PUISClassifier(PUClassifier):
             kept = log_odds >= self.log_odds_.mean()
         for label, members in self._class_members(data):
             rows = members[data.source] & usable
-            if rows.any() and not (kept[rows].any() or members[data.target].any()):
-                if not cuts_itself:
-                    raise ValueError(
-                        f"PUISClassifier kept no row of class {label!r}: its best has probability "
-                        f"{expit(log_odds[rows].max()):.2g}. Lower threshold or raise n_selected, "
-                        "or leave both None."
-                    )
-                kept |= rows & (log_odds == log_odds[rows].max())
+            if not rows.any():
+                continue
+            if cuts_itself:  # or a class that is unlike the target would all but vanish
+                kept |= rows & (log_odds >= min(log_odds[rows].mean(), log_odds[rows].max()))
+            elif not (kept[rows].any() or members[data.target].any()):
+                raise ValueError(
+                    f"PUISClassifier kept no row of class {label!r}: its best has probability "
+                    f"{expit(log_odds[rows].max()):.2g}. Lower threshold or raise n_selected, "
+                    "or leave both None."
+                )
         return kept.astype(np.float64)
 
     def _class_members(self, data: FitData) -> list[tuple[Any, Mask]]:

@@ -1,40 +1,41 @@
 """The base of the weighters that estimate target density over source density."""
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 
 from skiw.core.data import FitData
+from skiw.core.docstrings import INPUT_ATTRIBUTES, with_entries
 from skiw.core.sklearn_private import Interval, RealNotInt, StrOptions, num_rows
 from skiw.core.types import Floats, Matrix
 from skiw.core.weighter import BaseWeighter
-from skiw.exceptions import PoorOverlapWarning
+from skiw.exceptions import PoorOverlapWarning, warn_user
 from skiw.numerics.weights import Tempering, default_effective_size, temper
-from skiw.weighting.docstrings import INPUT_ATTRIBUTES, with_entries
 
 # A typical target row with less weight than this is within reach of however small a source.
 _BEYOND = 10
 
-_PARAMETERS = """min_effective_size : "auto", int or float, default="auto"
-        The effective number of source rows to keep. Weights that would leave fewer are tempered,
-        with a :class:`~skiw.exceptions.PoorOverlapWarning`. A float is a share of the source,
-        and 0 turns tempering and the warning off. "auto" is the lesser of ``n ** (2 / 3)`` and
-        ``3 * sqrt(n)`` for n source rows.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the choice of rows, which does not depend on their order."""
+_PARAMETERS = """\
+min_effective_size : "auto", int or float, default="auto"
+    The effective number of source rows to keep. Weights that would leave fewer are tempered,
+    with a :class:`~skiw.exceptions.PoorOverlapWarning`. A float is a share of the source,
+    and 0 turns tempering and the warning off. "auto" is the lesser of ``n ** (2 / 3)`` and
+    ``3 * sqrt(n)`` for n source rows.
+random_state : int, RandomState instance or None, default=None
+    Seeds the choice of rows, which does not depend on their order."""
 
-_ATTRIBUTES = f"""sample_weight_ : ndarray of shape (n_samples,)
-        The weight of each row given to ``fit``, times the user's: mean 1 over the source, 1 for a
-        labelled target row and 0 for any other.
-    effective_sample_size_ : float
-        The number of unweighted rows that the weighted source is worth.
-    min_effective_size_ : float
-        The number of rows that ``min_effective_size`` asked for.
-    tempering_ : float
-        The power to which the ratio was raised; 1 if it was not tempered.
-    {INPUT_ATTRIBUTES}"""
+_ATTRIBUTES = f"""\
+sample_weight_ : ndarray of shape (n_samples,)
+    The weight of each row given to ``fit``, times the user's: mean 1 over the source, 1 for a
+    labelled target row and 0 for any other.
+effective_sample_size_ : float
+    The number of unweighted rows that the weighted source is worth.
+min_effective_size_ : float
+    The number of rows that ``min_effective_size`` asked for.
+tempering_ : float
+    The power to which the ratio was raised; 1 if it was not tempered.
+{INPUT_ATTRIBUTES}"""
 
 ratio_docstring = with_entries(ratio_parameters=_PARAMETERS, ratio_attributes=_ATTRIBUTES)
 
@@ -103,9 +104,8 @@ class RatioWeighter(BaseWeighter):
             consequence = "can correct only part of the shift: most target rows lie beyond it"
         else:
             return
-        warnings.warn(
+        warn_user(
             f"The source overlaps the target poorly, so {type(self).__name__} {consequence}. "
             "A method that aligns the features may suit these domains better.",
             PoorOverlapWarning,
-            stacklevel=6,
         )

@@ -2,33 +2,24 @@
 
 from typing import Any
 
-import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
 
 from skiw.core.base import DomainEstimator
 from skiw.core.data import FitData
+from skiw.core.delegation import DelegatingClassifierMixin, DelegatingMixin
 from skiw.core.domains import Domains
+from skiw.core.linear import ScaledRows
 from skiw.core.predictors import DomainClassifierMixin, DomainRegressorMixin
-from skiw.core.routing import adapts, contains, fit_weighted, weight_params
+from skiw.core.routing import contains, fit_weighted, require_stock, weight_params
 from skiw.core.sklearn_private import HasMethods
 from skiw.core.types import Floats, Rows
-from skiw.core.validation import check_values
+from skiw.core.validation import as_matrix, check_raw_values
 
 
-def _estimator_has(method: str) -> Any:
-    return available_if(
-        lambda self: hasattr(
-            self.estimator_ if "estimator_" in vars(self) else self._base(), method
-        )
-    )
-
-
-class _Reweighted(MetaEstimatorMixin, DomainEstimator):
+class _Reweighted(DomainEstimator):
     _parameter_constraints = {
         "estimator": [HasMethods(["fit", "predict"]), None],
         "weighter": [HasMethods(["fit", "predict_weights"]), None],
@@ -39,62 +30,55 @@ class _Reweighted(MetaEstimatorMixin, DomainEstimator):
         self.estimator = estimator
         self.weighter = weighter
 
-    def _default(self) -> Any:
-        raise NotImplementedError
-
     def _base(self) -> Any:
-        return self._default() if self.estimator is None else self.estimator
+        if self.estimator is not None:
+            return self.estimator
+        return LogisticRegression() if isinstance(self, ClassifierMixin) else Ridge()
 
     def _fit(self, data: FitData) -> None:
-        estimator = clone(self._base())
-        if adapts(estimator):
-            raise TypeError(
-                f"{type(self).__name__} shows its estimator the labelled rows only, so the skiw "
-                "estimator in it could not adapt. Use skiw.make_pipeline(weighter, estimator)."
-            )
+        require_stock(self.estimator, self)
         weights = data.sample_weight
         self.weighter_ = None
         if self.weighter is not None:
-            weight_params(estimator, weights)  # refuse before the weighter's work
+            weight_params(self._base(), weights)  # refuse before the weighter's work
+            # Alone, a weighter cannot tell a regression target of -1 from a mask.
+            hides_y = not (data.has_both_domains or self._has_class_labels())
             self.weighter_ = clone(self.weighter).fit(
                 data.X,
-                data.y,
+                None if hides_y else data.y,
                 sample_domain=data.sample_domain,
                 sample_weight=weights if data.has_weights else None,
             )
             weights = self.weighter_.sample_weight_
         self.sample_weight_ = weights * data.labelled
         is_weighted = data.has_weights or self.weighter is not None
-        self.estimator_ = fit_weighted(
-            estimator,
-            data.rows(data.labelled),
-            data.labels,
-            weights[data.labelled] if is_weighted else None,
+        self.estimator_ = self._fit_estimator(
+            data.rows(data.labelled), data.labels, weights[data.labelled] if is_weighted else None
         )
+
+    def _fit_estimator(self, X: Rows, y: NDArray[Any], weights: Floats | None) -> Any:
+        if self.estimator is not None:
+            return fit_weighted(clone(self.estimator), X, y, weights)
+        rows = ScaledRows(X, weights)
+        model = rows.new_model(classifies=self._has_class_labels())
+        return rows.unscale(model.fit(rows.X, y, sample_weight=weights))
 
     def _check_domains(self, data: FitData) -> None:
         """Leave warnings to the weighter; without one there is no adapting to miss."""
 
     def _check_X(self, X: Rows, domains: Domains | None = None) -> Rows:
         X = super()._check_X(X, domains)
+        if self.estimator is None:
+            X = as_matrix(X)
         # The estimator never sees unlabelled rows, so their faults would surface only at predict.
-        is_float = (isinstance(X, np.ndarray) or sp.issparse(X)) and X.dtype.kind == "f"
-        if domains is not None and is_float and not self._copes_with_nan():
-            check_values(X.tocsr() if sp.issparse(X) else X, domains)
+        if domains is not None:
+            check_raw_values(X, domains, allow_nan=self._copes_with_nan())
         return X
 
     def _copes_with_nan(self) -> bool:
         base = self._base()
         may_impute = contains(base, lambda part: hasattr(part, "transform"))
         return may_impute or get_tags(base).input_tags.allow_nan
-
-    def _call(self, method: str, X: Rows) -> NDArray[Any]:
-        X = self._check_new_X(X)
-        return getattr(self.estimator_, method)(X)
-
-    def predict(self, X: Rows) -> NDArray[Any]:
-        """Return the fitted estimator's prediction for each row of ``X``."""
-        return self._call("predict", X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -107,7 +91,7 @@ class _Reweighted(MetaEstimatorMixin, DomainEstimator):
         return tags
 
 
-class ReweightedClassifier(DomainClassifierMixin, _Reweighted):
+class ReweightedClassifier(DelegatingClassifierMixin, DomainClassifierMixin, _Reweighted):
     """Fit a stock classifier on the labelled rows, weighted by a weighter.
 
     It is the last step of a stock Pipeline, whose own last step would meet the missing labels.
@@ -116,7 +100,8 @@ class ReweightedClassifier(DomainClassifierMixin, _Reweighted):
     Parameters
     ----------
     estimator : classifier, default=None
-        Any stock classifier or Pipeline. None means ``LogisticRegression(max_iter=1000)``.
+        Any stock classifier or Pipeline. None is a logistic regression whose penalty follows each
+        column's scale.
     weighter : weighter, default=None
         Where the weights come from. None fits on the labelled rows with no weights but the user's.
 
@@ -139,32 +124,12 @@ class ReweightedClassifier(DomainClassifierMixin, _Reweighted):
     array([1., 1., 0.])
     """
 
-    def _default(self) -> Any:
-        return LogisticRegression(max_iter=1000)
-
     def _fit(self, data: FitData) -> None:
         super()._fit(data)
         self.classes_ = self.estimator_.classes_
 
-    predict = _Reweighted.predict
 
-    @_estimator_has("predict_proba")
-    def predict_proba(self, X: Rows) -> Floats:
-        """Return the fitted classifier's class probabilities for each row of ``X``."""
-        return self._call("predict_proba", X)
-
-    @_estimator_has("predict_log_proba")
-    def predict_log_proba(self, X: Rows) -> Floats:
-        """Return the logarithms of the class probabilities for each row of ``X``."""
-        return self._call("predict_log_proba", X)
-
-    @_estimator_has("decision_function")
-    def decision_function(self, X: Rows) -> Floats:
-        """Return the fitted classifier's decision values for each row of ``X``."""
-        return self._call("decision_function", X)
-
-
-class ReweightedRegressor(DomainRegressorMixin, _Reweighted):
+class ReweightedRegressor(DelegatingMixin, DomainRegressorMixin, _Reweighted):
     """Fit a stock regressor on the labelled rows, weighted by a weighter.
 
     It is the last step of a stock Pipeline, whose own last step would meet the missing labels.
@@ -173,7 +138,8 @@ class ReweightedRegressor(DomainRegressorMixin, _Reweighted):
     Parameters
     ----------
     estimator : regressor, default=None
-        Any stock regressor or Pipeline. None means ``Ridge()``.
+        Any stock regressor or Pipeline. None is a ridge regression whose penalty follows each
+        column's scale.
     weighter : weighter, default=None
         Where the weights come from. None fits on the labelled rows with no weights but the user's.
 
@@ -193,6 +159,3 @@ class ReweightedRegressor(DomainRegressorMixin, _Reweighted):
     >>> model.sample_weight_
     array([1., 1., 0.])
     """
-
-    def _default(self) -> Any:
-        return Ridge()

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from skiw.core.types import Floats, Indices, Mask, Matrix
 from skiw.numerics.naive_bayes import EventModel
 from skiw.numerics.scaling import evenly_spaced
+
+_FALSE_ALARMS = 0.02
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,10 @@ class SpyEM:
         self._everyone = source | target
         self._everyones_sums = self._by_column @ self._everyone.astype(np.float64)
         # Ranked along a random direction, the draw of spies does not depend on the rows' order.
-        keys = self._statistics @ rng.standard_normal(self._statistics.shape[1])
+        # It leaves out the Gaussian model's squares, which differ between dense and sparse rows.
+        direction = np.zeros(self._statistics.shape[1])
+        direction[: X.shape[1]] = rng.standard_normal(X.shape[1])
+        keys = self._statistics @ direction
         self._ranked_target = np.flatnonzero(target)[keys[target].argsort()]
 
     def send_spies(self, fraction: float) -> tuple[Indices, Floats]:
@@ -46,6 +51,19 @@ class SpyEM:
         positive = self.target.astype(np.float64)
         positive[spies] = 0
         return spies, self._fit(positive)[1]
+
+    def domain_sums(self) -> tuple[Floats, Floats]:
+        """Return the sums of the statistics over the source, and over the target."""
+        return self._by_column @ (1.0 * self.source), self._by_column @ (1.0 * self.target)
+
+    def has_shifted_mean(self) -> bool:
+        """Test the Gaussian model's columns one by one, which sees what many others drown out."""
+        sizes = np.array([self.source.sum(), self.target.sum()])
+        sums = self.domain_sums()
+        # The first half of the statistics are the columns, which have variance 1.
+        gaps = np.split(sums[1] / sizes[1] - sums[0] / sizes[0], 2)[0]
+        chance = 2 * len(gaps) * ndtr(-np.abs(gaps).max() / np.sqrt(np.sum(1 / sizes)))
+        return bool(chance < _FALSE_ALARMS)
 
     def run_em(self, negatives: Mask, max_iter: int, tol: float) -> tuple[Selector, Floats, int]:
         """Start from the target against `negatives`; return the model, log-odds and rounds."""

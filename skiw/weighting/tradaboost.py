@@ -12,9 +12,10 @@ from sklearn.utils import get_tags
 
 from skiw.core.base import DomainEstimator
 from skiw.core.data import FitData
+from skiw.core.linear import ScaledRows
 from skiw.core.predictors import DomainClassifierMixin, DomainRegressorMixin
 from skiw.core.random import make_rng, seeded_clone
-from skiw.core.routing import adapts, fit_weighted, weight_params
+from skiw.core.routing import fit_weighted, require_stock, weight_params
 from skiw.core.sklearn_private import HasMethods, Interval, StrOptions
 from skiw.core.types import Floats, Mask, Matrix, Rows, Seed
 
@@ -55,26 +56,40 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         """Return the odds of an error at which a member is worth nothing."""
         return 1
 
+    def _keeps_frames(self) -> bool:
+        return self.estimator is not None
+
     def _can_adapt(self, data: FitData) -> bool:
         used = data.labelled & (data.sample_weight > 0)
         return bool(used[data.source].any() and used[data.target].any())
 
     def _fit(self, data: FitData) -> None:
-        if adapts(self._base()):
-            raise TypeError(f"{type(self).__name__} boosts a stock estimator, not a skiw one.")
+        require_stock(self.estimator, self)
         weight_params(self._base(), data.sample_weight)  # refuses one that takes no weights
         used, rng = data.labelled & (data.sample_weight > 0), make_rng(self.random_state)
         X, y, weights = data.rows(used), self._labels(data, used), data.sample_weight[used]
+        base, scaled = self.estimator, None
+        if base is None:
+            scaled = ScaledRows(X, weights)
+            X, base = scaled.X, scaled.new_model(classifies=self._has_class_labels())
         if self._can_adapt(data):
-            weights = self._boost(X, y, data.target[used], weights, rng)
+            weights = self._boost(base, X, y, data.target[used], weights, rng)
         else:
-            self.estimators_ = [fit_weighted(seeded_clone(self._base(), rng), X, y, weights)]
+            self.estimators_ = [fit_weighted(seeded_clone(base, rng), X, y, weights)]
             self.estimator_weights_, self.estimator_errors_ = np.ones(1), np.full(1, np.nan)
+        if scaled is not None:
+            self.estimators_ = [scaled.unscale(member) for member in self.estimators_]
         self.sample_weight_ = np.zeros(data.n_rows)
         self.sample_weight_[used] = weights
 
     def _boost(
-        self, X: Matrix, y: NDArray[Any], target: Mask, weights: Floats, rng: np.random.Generator
+        self,
+        base: Any,
+        X: Matrix,
+        y: NDArray[Any],
+        target: Mask,
+        weights: Floats,
+        rng: np.random.Generator,
     ) -> Floats:
         """Fit the members, and return the row weights that the last one was given."""
         total, n_source, n_target = weights.sum(), np.sum(~target), np.sum(target)
@@ -89,7 +104,7 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         for _ in range(self.n_estimators):
             weights = weights * factors
             weights *= total / weights.sum()  # so that the regularisation keeps its meaning
-            member = fit_weighted(self._next_member(rng), X, y, weights)
+            member = fit_weighted(self._next_member(base, rng), X, y, weights)
             losses = self._losses(y, member.predict(X), target)
             error = np.average(losses[target], weights=weights[target])
             # A member without a mistake counts as making half of one.
@@ -111,11 +126,11 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         self.estimator_weights_ /= self.estimator_weights_.sum()
         return weights
 
-    def _next_member(self, rng: np.random.Generator) -> Any:
-        if self.estimators_ and isinstance(self._base(), LogisticRegression):
+    def _next_member(self, base: Any, rng: np.random.Generator) -> Any:
+        if self.estimators_ and isinstance(base, LogisticRegression):
             # The problem is convex, so the last solution is only a shorter way to the same one.
             return deepcopy(self.estimators_[-1]).set_params(warm_start=True)
-        return seeded_clone(self._base(), rng)
+        return seeded_clone(base, rng)
 
     def _voters(self) -> list[tuple[float, Any]]:
         voters = zip(self.estimator_weights_, self.estimators_, strict=True)
@@ -141,7 +156,8 @@ class TrAdaBoostClassifier(DomainClassifierMixin, _TrAdaBoost):
     ----------
     estimator : classifier, default=None
         Any stock classifier that takes ``sample_weight``. One that fits its training rows without
-        a mistake leaves nothing to boost. None means ``LogisticRegression(solver="newton-cg")``.
+        a mistake leaves nothing to boost. None is a logistic regression whose penalty follows
+        each column's scale.
     n_estimators : int, default=20
         The most rounds.
     target_weight : float or "auto", default="auto"
@@ -181,8 +197,7 @@ class TrAdaBoostClassifier(DomainClassifierMixin, _TrAdaBoost):
     """
 
     def _base(self) -> Any:
-        # Newton steps make the most of a warm start, and cope with unscaled features.
-        return LogisticRegression(solver="newton-cg") if self.estimator is None else self.estimator
+        return LogisticRegression() if self.estimator is None else self.estimator
 
     def _labels(self, data: FitData, rows: Mask) -> NDArray[Any]:
         return data.labels_of(rows)
@@ -227,7 +242,8 @@ class TrAdaBoostRegressor(DomainRegressorMixin, _TrAdaBoost):
     Parameters
     ----------
     estimator : regressor, default=None
-        Any stock regressor that takes ``sample_weight``. None means ``Ridge(tol=1e-8)``.
+        Any stock regressor that takes ``sample_weight``. None is a ridge regression whose penalty
+        follows each column's scale.
     n_estimators : int, default=20
         The most rounds.
     target_weight : float or "auto", default="auto"
@@ -267,17 +283,23 @@ class TrAdaBoostRegressor(DomainRegressorMixin, _TrAdaBoost):
     """
 
     def _base(self) -> Any:
-        return Ridge(tol=1e-8) if self.estimator is None else self.estimator
+        return Ridge() if self.estimator is None else self.estimator
 
     def _labels(self, data: FitData, rows: Mask) -> NDArray[Any]:
         return data.values[rows]
 
     def _losses(self, y: NDArray[Any], predicted: NDArray[Any], judged: Mask) -> Floats:
-        errors = np.abs(y - predicted)
+        y, predicted = (values.reshape(len(y), -1) for values in (y, predicted))
         # One scale for all rounds, on which predicting the target's mean loses about 1/2. The
         # paper's largest error of the round would hide a member that is wrong on every row.
-        scale = 2 * np.abs(y[judged] - y[judged].mean()).mean() or np.ptp(y) or 1
-        return np.minimum(errors / scale, 1)
+        scale = 2 * np.abs(y[judged] - y[judged].mean(axis=0)).mean(axis=0)
+        scale = np.where(scale > 0, scale, np.ptp(y, axis=0))
+        return np.minimum(np.abs(y - predicted) / np.where(scale > 0, scale, 1), 1).mean(axis=1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self._base()).target_tags.multi_output
+        return tags
 
     def predict(self, X: Rows) -> Floats:
         """Average the members' predictions by their votes.
@@ -289,7 +311,7 @@ class TrAdaBoostRegressor(DomainRegressorMixin, _TrAdaBoost):
 
         Returns
         -------
-        y : ndarray of shape (n_samples,)
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predicted values.
         """
         X = self._check_new_X(X)

@@ -20,7 +20,6 @@ from tests.contract.subjects import (
     only_transforms,
     outcome,
     output,
-    predicts,
     problem,
     reference,
     takes,
@@ -32,12 +31,8 @@ def has_a_target(cls):
 
 
 def works_on_any_scale(cls):
-    """Methods for counts, and wrappers of a stock estimator, take features at face value."""
-    return not (
-        get_tags(cls()).input_tags.positive_only
-        or cls.__name__.startswith("PUI")
-        or (predicts(cls) and not is_network(cls))
-    )
+    """Methods for counts take features at face value."""
+    return not (get_tags(cls()).input_tags.positive_only or cls.__name__.startswith("AutoTransfer"))
 
 
 @every()
@@ -145,7 +140,8 @@ def test_features_scaled_by_1e8(cls):
     assert_same(cls, result, expected, 1e-3)
 
 
-@every(works_on_any_scale)
+# Counts that are offset are measurements, for which PUIW and PUIS have another model.
+@every(works_on_any_scale, lambda cls: not cls.__name__.startswith("PUI"))
 def test_float32_features_offset_by_1e6(cls):
     task = problem(cls).with_rows(lambda X: (X + 1e6).astype(np.float32))
     result, expected = outcome(cls, task), reference(cls)

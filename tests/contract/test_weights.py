@@ -49,7 +49,14 @@ def test_the_users_weights_multiply(cls):
     assert weights.sum() == pytest.approx(3 * plain.sum(), rel=0.1)
 
 
-@every(is_weighter, but={"LabelShiftWeighter": "a new row has no label to be weighed by"})
+@every(lambda cls: is_weighter(cls) or cls.__name__.startswith("PUI"))
+def test_the_users_weights_may_be_zero_on_the_unlabelled_target(cls):
+    task = problem(cls)
+    model = fit(make(cls), task, sample_weight=task.domain == "source")
+    np.testing.assert_allclose(model.sample_weight_, fitted(cls).sample_weight_)
+
+
+@every(is_weighter)
 def test_fitted_rows_keep_their_weight_in_any_subset(cls):
     rows = [41, 3, 17, 3]
     weights = fitted(cls).predict_weights(problem(cls).X[rows])

@@ -58,7 +58,7 @@ def test_new_rows_weigh_by_their_label_or_else_by_their_probabilities():
     model = skiw.LabelShiftWeighter(random_state=0).fit(X, y)
     rows = [599, 0, 400, 0]
     assert_allclose(model.predict_weights(X[rows], y[rows]), model.sample_weight_[rows])
-    assert_allclose(model.predict_weights(X[rows]), model.sample_weight_[rows], atol=0.1)
+    assert_allclose(model.predict_weights(X[rows] * 1.001), model.sample_weight_[rows], atol=0.1)
     with pytest.raises(ValueError, match="'dog'"):
         model.predict_weights(X[:1], ["dog"])
 

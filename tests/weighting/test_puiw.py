@@ -3,9 +3,10 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from scipy.stats import spearmanr
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
@@ -35,7 +36,7 @@ SOURCE, TARGET = ~np.isnan(y), np.isnan(y)
 
 
 def spy_em():
-    return SpyEM(Multinomial(), X, SOURCE, TARGET, np.random.default_rng(0))
+    return SpyEM(Multinomial.of(X), X, SOURCE, TARGET, np.random.default_rng(0))
 
 
 def fit_soft(positive, negative):
@@ -61,6 +62,13 @@ def test_naive_bayes_equals_scikit_learn(container, name, stock, tolerance):
     expected = stock().fit(rows, classes, weights).predict_proba(rows)
     for new in (rows, sp.csr_array(rows)):
         assert_allclose(model.predict_proba(new), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_columns_of_two_values_are_bernoulli(container):
+    rows = container(np.where(X > 0, 3.0, -1.0))
+    expected = BernoulliNB().fit(X, CLASSES).predict_proba(X)
+    assert_allclose(NaiveBayes("gaussian").fit(rows, CLASSES).predict_proba(rows), expected)
 
 
 def test_the_spies_hide_in_the_negative_class():
@@ -192,6 +200,67 @@ def test_distant_measurements_warn_and_keep_positive_weights(alpha):
         model = skiw.PUIWClassifier(alpha=alpha, random_state=0).fit(far, y)
     assert model.sample_weight_[SOURCE].min() > 0
     assert np.isfinite(model.predict_proba(far)).all()
+
+
+def shifted_normals(n_features=3, n_rows=400):
+    """The target's first column is moved by 1, so the true ratio rises with that column."""
+    rows = np.random.default_rng(0).normal(size=(2 * n_rows, n_features))
+    is_target = np.arange(2 * n_rows) >= n_rows
+    rows[is_target, 0] += 1
+    return rows, is_target
+
+
+def with_outliers(rows):
+    rows = rows.copy()
+    rows[0, 0], rows[1, 1] = 1e6, -1e4
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("n_features", "measure"),
+    [
+        (1, lambda rows: np.rint(10 * rows + 50)),
+        (3, lambda rows: np.rint(rows * [10, 5000, 1] + [50, 30_000, 6])),
+        (3, lambda rows: np.c_[10 * rows + 50, np.eye(20)[np.arange(len(rows)) % 20]]),
+        (3, np.exp),
+        (3, with_outliers),
+        (20, np.asarray),
+    ],
+    ids=["one_column", "whole", "indicators", "log_normal", "outliers", "many_columns"],
+)
+def test_weights_of_measurements_rise_with_the_true_ratio(n_features, measure):
+    rows, is_target = shifted_normals(n_features)
+    dense, sparse = (
+        skiw.PUIWeighter(random_state=0).fit(container(measure(rows)), sample_domain=is_target)
+        for container in (np.asarray, sp.csr_array)
+    )
+    assert dense.event_model_ == "gaussian"
+    weights = dense.sample_weight_[~is_target]
+    assert spearmanr(weights, rows[~is_target, 0]).statistic > 0.5
+    assert_allclose(sparse.sample_weight_, dense.sample_weight_, atol=1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("value", [-1.5, 1000])
+def test_a_constant_column_changes_nothing(container, value):
+    wider = container(np.c_[X, np.full(len(X), value)])
+    expected = skiw.PUIWClassifier(random_state=0).fit(X, y).predict_proba(X)
+    model = skiw.PUIWClassifier(random_state=0).fit(wider, y)
+    assert_allclose(model.predict_proba(wider), expected)
+
+
+def test_documents_without_a_shared_word_warn():
+    apart = np.hstack([X * SOURCE[:, None], X * TARGET[:, None]])
+    with pytest.warns(PoorOverlapWarning):
+        model = skiw.PUIWClassifier(random_state=0).fit(apart, y)
+    assert model.effective_sample_size_ > N_SOURCE / 2
+
+
+def test_selection_keeps_enough_of_a_class_that_the_target_lacks():
+    rows, is_target = shifted_normals()
+    rows[:100, 0] -= 4
+    labels = np.where(is_target, np.nan, np.arange(len(rows)) < 100)
+    assert skiw.PUISClassifier(random_state=0).fit(rows, labels).sample_weight_[:100].sum() > 30
 
 
 def test_a_multinomial_model_refuses_negative_features():

@@ -40,7 +40,7 @@ def test_one_round_by_hand(n_classes):
 
 def test_one_regression_round_by_hand():
     X_source, y_source, X_target, y_target = make_covariate_shift(regression=True, random_state=0)
-    model = TrAdaBoostRegressor(n_estimators=2)
+    model = TrAdaBoostRegressor(Ridge(), n_estimators=2)
     fit(model, X_source[:100], y_source[:100], X_target[:60], y_target[:60])
 
     X, y = np.vstack([X_source[:100], X_target[:60]]), np.append(y_source[:100], y_target[:60])
@@ -101,7 +101,7 @@ def test_a_source_without_labels_is_no_source():
     X_source, _, X_target, y_target = blobs()
     with pytest.warns(NoAdaptationWarning):
         model = fit(TrAdaBoostClassifier(), X_source, np.full(400, np.nan), X_target, y_target)
-    alone = LogisticRegression(solver="newton-cg").fit(X_target, y_target)
+    alone = skiw.ReweightedClassifier().fit(X_target, y_target)
     np.testing.assert_allclose(model.predict_proba(X_source), alone.predict_proba(X_source))
 
 
