@@ -24,11 +24,14 @@ _TRUSTED_PACKAGES = ("skiw.", "torch.nn.modules.")
 _TRUSTED_NAMES = {
     "collections.OrderedDict",
     "numpy.dtype",
+    "pathlib.PosixPath",
+    "pathlib.WindowsPath",
     "scipy.sparse._csc.csc_array",
     "scipy.sparse._csr.csr_array",
     "skiw.core.features.flatten_rows",
     "skiw.core.features.spell_cells",
     "skorch.history.History",
+    "torch.nn.functional.relu",
     "torch.utils.hooks.RemovableHandle",
 }
 

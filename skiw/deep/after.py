@@ -9,7 +9,6 @@ import torch
 from scipy import sparse
 from torch import nn
 from torch.nn import functional as F
-from torch.utils.data import Dataset
 
 from skiw.core.containers import take_rows
 from skiw.core.data import FitData
@@ -17,8 +16,8 @@ from skiw.core.domains import Domains, TargetKind
 from skiw.core.sklearn_private import Interval, StrOptions, num_rows
 from skiw.core.types import Matrix
 from skiw.deep.base import NON_NEGATIVE, POSITIVE, NetworkClassifier
-from skiw.deep.encoders import has_weights
-from skiw.deep.inputs import check_texts
+from skiw.deep.encoders import is_trained
+from skiw.deep.inputs import check_texts, holds_items
 from skiw.deep.network import Network
 from skiw.deep.parameters import network_estimator
 from skiw.deep.pretrained import PretrainedText
@@ -157,8 +156,8 @@ class AFTERClassifier(NetworkClassifier):
         run.train(network, stage)
         return network
 
-    def _read_fit_arguments(self, *arguments: Any) -> FitData:
-        data = super()._read_fit_arguments(*arguments)
+    def _read_fit_arguments(self, X: Any, y: Any, *others: Any) -> FitData:
+        data = super()._read_fit_arguments(X, y, *others)
         data = replace(
             data, labels=data.labels_of(data.target), labelled=data.labelled & data.target
         )
@@ -173,7 +172,7 @@ class AFTERClassifier(NetworkClassifier):
         return self.objective == "plain" or data.has_both_domains
 
     def _encoder_is_pretrained(self, data: FitData) -> bool:
-        return has_weights(self.encoder)
+        return super()._encoder_is_pretrained(data) or is_trained(self.encoder)
 
     def _check_X(self, X: Any, domains: Domains | None = None) -> Matrix:
         if self.encoder is None and getattr(self, "_input_kind_", _kind_of(X)) == "text":
@@ -186,7 +185,7 @@ class AFTERClassifier(NetworkClassifier):
 
 def _kind_of(X: Any) -> str:
     """Tell raw text from features by the first entry."""
-    if num_rows(X) == 0 or isinstance(X, Dataset) or sparse.issparse(X):
+    if num_rows(X) == 0 or holds_items(X) or sparse.issparse(X):
         return "features"
     first = np.array(take_rows(X, np.arange(1)), dtype=object).flat
     return "text" if isinstance(next(first, None), str) else "features"

@@ -24,9 +24,9 @@ from skiw.core.transformers import SharedTransformer
 from skiw.core.types import Floats, Mask, Matrix, Seed
 from skiw.deep.checkpoints import open_checkpoint
 from skiw.deep.devices import choose_device, device_for_prediction
-from skiw.deep.encoders import MLP, LeNet, adopt
+from skiw.deep.encoders import MLP, LeNet, adopt, is_frozen_in_part
 from skiw.deep.engine import Engine
-from skiw.deep.inputs import check_inputs, input_kind, is_bag_of_words
+from skiw.deep.inputs import check_inputs, input_kind, is_bag_of_words, labels_in_items
 from skiw.deep.network import CrossEntropy, SquaredError
 from skiw.deep.parameters import network_estimator
 from skiw.deep.processes import Processes
@@ -93,7 +93,7 @@ class NetworkEstimator(DomainEstimator):
 
     def _encoder_is_pretrained(self, data: FitData) -> bool:
         """Tell whether the encoder expects its inputs just as the user gives them."""
-        return False
+        return is_frozen_in_part(self.encoder)
 
     def _new_encoder(self, run: Run) -> tuple[nn.Module, int]:
         """Return a private copy of the encoder, and its output width."""
@@ -110,6 +110,9 @@ class NetworkEstimator(DomainEstimator):
             return encoder, nn.Linear(width, len(self.classes_)), CrossEntropy()
         return encoder, nn.Linear(width, run.y.shape[1]), SquaredError()
 
+    def _read_fit_arguments(self, X: Any, y: Any, *others: Any) -> FitData:
+        return super()._read_fit_arguments(X, labels_in_items(X) if y is None else y, *others)
+
     def _check_X(self, X: Any, domains: Domains | None = None) -> Matrix:
         X = check_inputs(X, self.encoder, domains)
         expected = getattr(self, "_row_shape_", X.shape[1:])
@@ -120,6 +123,7 @@ class NetworkEstimator(DomainEstimator):
     def _fit(self, data: FitData) -> None:
         self._fit_module(data, self._train)
 
+    @torch.inference_mode(False)  # which also turns gradients on
     def _fit_module(self, data: FitData, train: Callable[[FitData, Run], nn.Module]) -> None:
         self._row_shape_ = data.X.shape[1:]
         self._input_kind_ = input_kind(self.encoder, data.X)
@@ -138,7 +142,7 @@ class NetworkEstimator(DomainEstimator):
             folder, seed = processes.agree((folder, seed))
         rows = self._as_rows(data.X, device, resident=True)
         run = Run(self, data, self._encode_labels(data), rows, device, seed, folder, processes)
-        with seeded(device, seed), torch.enable_grad():
+        with seeded(device, seed):
             module: Any = train(data, run).cpu().eval()
             self._n_features_out_ = module.features(self._example(data.X)).shape[1]
         self.module_, self.history_, self.device_ = module, run.history, str(device)

@@ -149,10 +149,42 @@ class LeNet(nn.Module):
         return self.layers(X.to(memory_format=torch.channels_last))
 
 
+class Flattened(nn.Module):
+    """An encoder whose output for each row, such as a stack of feature maps, is laid flat."""
+
+    def __init__(self, maps: nn.Module) -> None:
+        super().__init__()
+        self.maps = maps
+
+    @property
+    def embedding(self) -> nn.Module:
+        return nn.ModuleList(embedding_of(self.maps))
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        return self.maps(X).flatten(1)
+
+
 def has_weights(encoder: nn.Module | None) -> bool:
     """Whether an encoder brings weights of its own, which may be pre-trained."""
     parameters = [] if encoder is None else list(encoder.parameters())
     return bool(parameters) and not any(map(nn.parameter.is_lazy, parameters))
+
+
+def is_frozen_in_part(encoder: nn.Module | None) -> bool:
+    """Whether the user has fixed some of an encoder's weights, as only pre-trained ones are."""
+    return encoder is not None and not all(p.requires_grad for p in encoder.parameters())
+
+
+def is_trained(encoder: nn.Module | None) -> bool:
+    """Whether an encoder has weights that are not just the ones that torch's layers start with.
+
+    Torch draws those up to one over the root of a unit's inputs, and training takes some beyond.
+    """
+    if encoder is None or not has_weights(encoder):
+        return False
+    kinds = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+    weights = [part.weight.detach() for part in encoder.modules() if isinstance(part, kinds)]
+    return not weights or any(w.abs().max() > 1.001 * w[0].numel() ** -0.5 for w in weights)
 
 
 def embedding_of(encoder: nn.Module) -> list[nn.Module]:
@@ -175,9 +207,12 @@ def try_out(module: nn.Module, example: Any, name: str) -> tuple[nn.Module, Any]
 
 
 def adopt(encoder: nn.Module, example: Any, name: str = "encoder") -> tuple[nn.Module, int]:
-    """Copy an encoder for training, and find its output width by a forward pass."""
+    """Copy an encoder for training, flatten its output, and find the width by a forward pass."""
     encoder, features = try_out(encoder, example, name)
-    if not isinstance(features, torch.Tensor) or features.ndim != 2:
+    # For texts, a third axis is a length that changes from batch to batch.
+    if torch.is_tensor(features) and features.ndim > 2 and torch.is_tensor(example):
+        encoder, features = Flattened(encoder).eval(), features.flatten(1)
+    if not torch.is_tensor(features) or features.ndim != 2 or len(features) != len(example):
         got = tuple(features.shape) if torch.is_tensor(features) else type(features).__name__
         raise ValueError(f"{name} must return one tensor shaped (rows, features), got {got}.")
     return encoder, features.shape[1]

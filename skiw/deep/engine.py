@@ -27,6 +27,13 @@ from skiw.deep.stages import Phase, Stage, Step
 _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_grad_computed")
 
 
+def watches_held_out_rows(callback: Any) -> bool:
+    """Tell whether a skorch callback has nothing to read unless rows are held out."""
+    if isinstance(callback, ScoringBase):
+        return not callback.on_train
+    return str(getattr(callback, "monitor", "")).startswith("valid_")
+
+
 class Engine(NeuralNet):
     """A skorch net round a module that it trains in place, one stage at a time.
 
@@ -87,6 +94,10 @@ class Engine(NeuralNet):
                     part.train()
             for part in self.stage_.frozen:
                 part.eval()
+            if self.stage_.has_batches_of_one:  # one row has no variance to normalise by
+                for part in self.module_.modules():
+                    if isinstance(part, nn.BatchNorm1d):
+                        part.eval()
 
     def train_stage(
         self, stage: Stage, rows: Rows, key: tuple[int, ...], file: Path | None
@@ -282,6 +293,8 @@ class Engine(NeuralNet):
         """
         should_stop = False
         for _, callback in self.callbacks_:
+            if self.stage_.validation is None and watches_held_out_rows(callback):
+                continue
             try:
                 callback.on_epoch_end(self, **datasets)
             except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """Fidelity-weighted learning (Dehghani, Mehrjou, Gouws, Kamps and Schoelkopf, 2018)."""
 
 import math
-import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -32,8 +31,9 @@ from skiw.deep.parameters import network_estimator
 from skiw.deep.rows import Inputs
 from skiw.deep.run import Run
 from skiw.deep.scaling import fit_target_scaling
+from skiw.deep.stages import Validation
 from skiw.deep.weak_labels import WeakData, annotate, with_probabilities
-from skiw.exceptions import NoAdaptationWarning
+from skiw.exceptions import NoAdaptationWarning, warn_user
 from skiw.numerics.device import resolve_device
 from skiw.numerics.gaussian_process import fit_gaussian_process, require_memory_for_exact
 
@@ -44,6 +44,8 @@ _MOST_PIXELS = 4096
 # The teacher labels rows in parts of about this many values, so that X may be larger than memory.
 _VALUES_PER_PART = 2**26
 _LR, _MIN_STEPS = 3e-3, 1000
+_HELD_SHARE, _FEWEST_HELD = 0.15, 5
+_SETTLING = {"usual_epochs": 1, "min_steps": 20, "usual_lr": 5e-4}
 
 
 class Student(Network):
@@ -118,9 +120,15 @@ class FidelityWeighted(NetworkTransformer):
         fidelity = self._fidelity(self.uncertainty_)
         trust = {"probability" if self.sampling else "weight": fidelity}
         soft = self._stream(run, data.sample_weight > 0, labels, **trust)
-        soft = run.train_supervised(student, "soft", soft, frozen=[student.weak_copy], **options)
+        soft = self._learn_from_teacher(run, student, soft, frozen=[student.weak_copy], **options)
         self.sample_weight_[soft.positions] = (fidelity * data.sample_weight)[soft.positions]
         return student
+
+    def _learn_from_teacher(
+        self, run: Run, student: Student, soft: Stream, **options: Any
+    ) -> Stream:
+        """Run step 3, and return the stream of the rows that it ended on."""
+        return run.train_supervised(student, "soft", soft, **options)
 
     def _fit_teacher(self, run: Run, true: Indices, seen: Floats, n_outputs: int) -> None:
         weights = run.data.sample_weight[true]
@@ -231,11 +239,10 @@ class FidelityWeighted(NetworkTransformer):
 
     def _check_domains(self, data: FitData) -> None:
         if data.has_both_domains and not self._can_adapt(data):
-            warnings.warn(
+            warn_user(
                 f"No weak row has a label, so {type(self).__name__} learns from the true labels "
                 "alone. Put the weak labels in y and name the domains, or pass weak_annotator.",
                 NoAdaptationWarning,
-                stacklevel=4,
             )
         else:
             super()._check_domains(data)
@@ -316,6 +323,23 @@ class FidelityWeightedRegressor(NetworkRegressor, FidelityWeighted):
         self.soft_labels_ = self._in_units(mean)
         self.soft_labels_[data.true] = data.values[data.true]
         return np.where(data.true[:, None], run.y, mean)
+
+    def _learn_from_teacher(
+        self, run: Run, student: Student, soft: Stream, **options: Any
+    ) -> Stream:
+        # Many passes over few rows learn the true labels' noise by heart. That shows as a growing
+        # gap to the teacher on other rows, so some are held out to choose the best epoch.
+        data: Any = run.data
+        others = np.flatnonzero(~data.true[soft.positions])
+        n_held = int(_HELD_SHARE * len(others))
+        epochs = run.epochs(soft, self._usual_epochs, _MIN_STEPS)
+        is_long = self.max_epochs == "auto" and epochs > self._usual_epochs
+        if self.early_stopping or not is_long or n_held < _FEWEST_HELD:
+            return super()._learn_from_teacher(run, student, soft, **options)
+        is_held = np.isin(np.arange(len(soft)), run.rng.choice(others, n_held, replace=False))
+        held = Validation(replace(soft.subset(is_held), batch_size=256), student.task_loss, None)
+        run.train_supervised(student, "soft", soft.subset(~is_held), validation=held, **options)
+        return run.train_supervised(student, "settling", soft, **options | _SETTLING)
 
     def _describe(self, mean: Floats, uncertainty: Floats) -> dict[str, Floats]:
         std = np.multiply.outer(uncertainty**0.5 * self.teacher_.scale, self._target_scaling_.scale)

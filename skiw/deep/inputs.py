@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import nn
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from skiw.core.containers import to_host
 from skiw.core.domains import Domains
 from skiw.core.validation import as_matrix, check_values
 from skiw.deep.rows import DatasetArray, InputKind
+from skiw.deep.seeding import seeded
 
 
 def input_kind(encoder: nn.Module | None, X: Any) -> InputKind:
@@ -28,7 +30,9 @@ def check_inputs(X: Any, encoder: nn.Module | None, domains: Domains | None) -> 
     declared = getattr(encoder, "input_kind", None)
     if declared == "text":
         return check_texts(X)
-    if isinstance(X, Dataset):
+    if isinstance(X, DataLoader):
+        raise TypeError("X is a DataLoader. Pass its dataset, and set batch_size on the estimator.")
+    if holds_items(X):
         return DatasetArray(X)
     X = to_host(X)
     if not (isinstance(X, np.memmap) and X.ndim > 1 and X.size and X.dtype.kind in "biuf"):
@@ -42,7 +46,29 @@ def check_inputs(X: Any, encoder: nn.Module | None, domains: Domains | None) -> 
             f"{type(encoder).__name__} reads token ids, a dense table of whole numbers from 0. "
             "Put skiw.nn.TokenIdEncoder first, in skiw.make_pipeline."
         )
+    if encoder is None and X.ndim == 4 and X.shape[1] > 4 and X.shape[3] in (1, 3):
+        raise ValueError(
+            f"X has shape {X.shape}, but images must be (rows, channels, height, width). Pass "
+            "X.transpose(0, 3, 1, 2), or encoder=skiw.nn.LeNet() if the channels are first already."
+        )
     return X
+
+
+def holds_items(X: Any) -> bool:
+    """Tell a Dataset, or the list of its items into which cross-validation turns some of it."""
+    if isinstance(X, list) and X and isinstance(X[0], tuple) and X[0]:
+        return getattr(X[0][0], "ndim", 0) > 0
+    return isinstance(X, Dataset)
+
+
+def labels_in_items(X: Any) -> list[Any] | None:
+    """Return the labels of a Dataset of ``(x, y)`` items, and None for any other X."""
+    if not holds_items(X) or not len(X):
+        return None
+    with seeded(torch.device("cpu"), 0):  # a Dataset may draw random numbers as it is read
+        if not isinstance(first := X[0], tuple | list) or len(first) < 2:
+            return None
+        return [np.asarray(to_host(X[row][1])).tolist() for row in range(len(X))]
 
 
 def _embeds(encoder: nn.Module | None) -> bool:

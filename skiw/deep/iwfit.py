@@ -1,9 +1,11 @@
 """IW-Fit: fine-tuning with instance weights (Wang, Bi, Wang and Liu, 2019)."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from skiw.core.data import FitData
@@ -17,11 +19,13 @@ from skiw.deep.base import (
     NetworkRegressor,
     NetworkTransformer,
 )
-from skiw.deep.encoders import embedding_of, has_weights
+from skiw.deep.batches import Stream
+from skiw.deep.encoders import embedding_of, has_weights, is_trained
+from skiw.deep.heads import fit_head, is_worse_than_chance, recalibrate_head
 from skiw.deep.network import Network
 from skiw.deep.parameters import network_estimator
 from skiw.deep.run import Run
-from skiw.deep.stages import Phase, Stage, Step
+from skiw.deep.stages import Phase, Stage, Step, Validation
 
 _PARAMETERS = """\
 weighting : {"uniform", "loss", "variance", "hard", "soft"}, default="soft"
@@ -126,14 +130,28 @@ class _IWFit(NetworkTransformer):
     _shared_docs: ClassVar[dict[str, str]] = {"iwfit_parameters": _PARAMETERS}
     _target_kind: ClassVar[TargetKind] = "labelled"
 
-    def _pretrains(self, data: FitData) -> bool:
+    def _has_source(self, data: FitData) -> bool:
         return bool(data.sample_weight[data.source & data.labelled].any())
 
+    def _pretrains(self, data: FitData) -> bool:
+        return self._has_source(data) and self.pretrain_epochs != 0
+
     def _encoder_is_pretrained(self, data: FitData) -> bool:
-        return has_weights(self.encoder) and not (self._pretrains(data) and self.pretrain_epochs)
+        if super()._encoder_is_pretrained(data):
+            return True
+        if self._pretrains(data):
+            return False
+        return has_weights(self.encoder) if self.freeze else is_trained(self.encoder)
 
     def _can_adapt(self, data: FitData) -> bool:
-        return self._pretrains(data) or has_weights(self.encoder)
+        return self._has_source(data) or has_weights(self.encoder)
+
+    def _encode_labels(self, data: FitData) -> NDArray[Any]:
+        if self._has_class_labels():
+            return super()._encode_labels(data)
+        # The domains' targets may be in different units, so the first stage's rows set the scale.
+        first = data.source if self._pretrains(data) else data.target
+        return super()._encode_labels(replace(data, sample_weight=data.sample_weight * first))
 
     def _train(self, data: FitData, run: Run) -> nn.Module:
         if self.clip is not None and not (
@@ -149,11 +167,18 @@ class _IWFit(NetworkTransformer):
             self.sample_weight_[used] = data.sample_weight[used]
             return network
 
-        if self._pretrains(data) and self.pretrain_epochs:
+        if self._pretrains(data):
             source = run.stream(data.source & data.labelled)
             run.pretrain(network, "source", source, self.pretrain_epochs)
 
         target, validation = run.hold_out(run.stream(rows, usual_batch_size=32), network.task_loss)
+        if not self._pretrains(data):
+            if self._encoder_is_pretrained(data):
+                fit_head(network, target, run)
+        elif not self._has_class_labels():
+            target, validation = self._change_units(network, target, validation, run)
+        elif is_worse_than_chance(network, target, run):
+            fit_head(network, target, run)
         epochs = run.epochs(target, 5, 60) if run.is_bag_of_words else run.epochs(target)
         burn_in = epochs // 5 if isinstance(self.burn_in, str) else self.burn_in
         weights = InstanceWeights(len(target), self.weighting, self.epsilon, burn_in, self.clip)
@@ -175,6 +200,19 @@ class _IWFit(NetworkTransformer):
         used = target.positions
         self.sample_weight_[used] = weights.latest.cpu().numpy() * data.sample_weight[used]
         return network
+
+    def _change_units(
+        self, network: Network, target: Stream, validation: Validation | None, run: Run
+    ) -> tuple[Stream, Validation | None]:
+        """Put the head, the target's labels and the predictions on the target's own scale."""
+        change = recalibrate_head(network, target, run)
+        self._target_scaling_ = self._target_scaling_.then(change)
+
+        def rescaled(stream: Stream) -> Stream:
+            return replace(stream, y=change.apply(stream.y))
+
+        held_out = validation and replace(validation, stream=rescaled(validation.stream))
+        return rescaled(target), held_out
 
     def _frozen_parts(self, network: Network) -> list[nn.Module]:
         if self.freeze is None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, dataclass_transform
 
+from skiw.core.docstrings import with_entries
+
 Estimator = TypeVar("Estimator", bound=type)
 
 _PARAMETERS = """\
@@ -72,12 +74,7 @@ def network_estimator(cls: Estimator) -> Estimator:
     }
     defaults = {field.name: repr(field.default).replace("'", '"') for field in fields(made)}
     shared = {
-        "{network_parameters}": _PARAMETERS.format(**defaults),
-        "{network_attributes}": _ATTRIBUTES,
-    } | {f"{{{name}}}": text for name, text in getattr(made, "_shared_docs", {}).items()}
-    lines = []
-    for line in (made.__doc__ or "").split("\n"):
-        indent = line.removesuffix(line.lstrip())
-        lines += [indent + part for part in shared.get(line.strip(), line.lstrip()).split("\n")]
-    made.__doc__ = "\n".join(lines)
-    return made
+        "network_parameters": _PARAMETERS.format(**defaults),
+        "network_attributes": _ATTRIBUTES,
+    }
+    return with_entries(**shared, **getattr(made, "_shared_docs", {}))(made)

@@ -56,6 +56,8 @@ class Processes:
 
         state = Accelerator()
         self.device: torch.device = state.device
+        if self.device.type == "cuda":  # a lone process gets a GPU without a number
+            self.device = torch.device("cuda", torch.cuda.current_device())
         self.count: int = state.num_processes
         self.is_main: bool = state.is_main_process
 

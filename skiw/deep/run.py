@@ -1,8 +1,7 @@
 """One fit in progress: what a method uses to build its streams and run its stages."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ from tqdm.auto import tqdm
 from skiw.core.data import FitData
 from skiw.core.types import Indices, Mask
 from skiw.deep.batches import Batch, Feeder, Stream
-from skiw.deep.engine import Engine
+from skiw.deep.engine import Engine, watches_held_out_rows
 from skiw.deep.inputs import is_bag_of_words
 from skiw.deep.network import Network
 from skiw.deep.processes import Processes
@@ -133,9 +132,11 @@ class Run:
     def hold_out(
         self, stream: Stream, loss: Callable[[Batch], torch.Tensor], checks_per_epoch: int = 1
     ) -> tuple[Stream, Validation | None]:
-        """Split off the rows that ``early_stopping`` validates on, if it is on."""
+        """Split off the rows to validate on, if ``early_stopping`` or a callback needs them."""
         estimator = self.estimator
-        if not estimator.early_stopping or len(stream) < 2:
+        callbacks = [c[-1] if isinstance(c, tuple) else c for c in estimator.callbacks or []]
+        is_needed = estimator.early_stopping or any(map(watches_held_out_rows, callbacks))
+        if not is_needed or len(stream) < 2:
             return stream, None
         order = self.rng.permutation(len(stream))
         if stream.y is not None and stream.y.dtype.kind == "i":
@@ -144,9 +145,8 @@ class Run:
         count = min(math.ceil(estimator.validation_fraction * len(stream)), len(stream) - 1)
         is_held = np.zeros(len(stream), dtype=bool)
         is_held[order[((np.arange(count) + 0.5) * len(stream) / count).astype(int)]] = True
-        held = Validation(
-            stream.subset(is_held), loss, estimator.n_iter_no_change, checks_per_epoch
-        )
+        patience = estimator.n_iter_no_change if estimator.early_stopping else None
+        held = Validation(stream.subset(is_held), loss, patience, checks_per_epoch)
         return stream.subset(~is_held), held
 
     def train(self, module: nn.Module, stage: Stage) -> None:
@@ -206,13 +206,7 @@ class Run:
         self, module: nn.Module, function: Callable[[Batch], torch.Tensor], stream: Stream
     ) -> NDArray[Any]:
         """Apply a function of the module to a stream's rows in order, without dropout."""
-        with evaluating(module.to(self.device)):
+        module.to(self.device).eval()
+        with torch.no_grad():
             batches = Feeder(stream, self.rows, self.device).in_order()
             return torch.cat([function(batch) for batch in batches]).cpu().numpy()
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    module.eval()
-    with torch.no_grad():
-        yield

@@ -36,6 +36,11 @@ class Scaling:
         """Bring scaled values back to the user's units."""
         return values * np.where(np.isinf(self.scale), 0.0, self.scale) + self.offset
 
+    def then(self, other: "Scaling") -> "Scaling":
+        """Return the one scaling that does this and then ``other``, in this one's shape."""
+        offset, scale = (np.reshape(a, np.shape(self.offset)) for a in (other.offset, other.scale))
+        return Scaling(self.offset + offset * self.scale, self.scale * scale)
+
     def _apply_sparse(self, X: Any, dtype: type) -> Any:
         X = sparse.csr_array(X, dtype=np.float64, copy=True)
         if np.any(self.offset):

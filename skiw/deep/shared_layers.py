@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,14 +22,12 @@ from skiw.core.transformers import PerDomainTransformer
 from skiw.core.types import Floats, Indices, Mask, Matrix, Rows
 from skiw.deep.base import NetworkEstimator
 from skiw.deep.batches import Batch
+from skiw.deep.heads import fit_head
 from skiw.deep.network import CrossEntropy, Network
 from skiw.deep.parameters import network_estimator
 from skiw.deep.rows import Inputs
 from skiw.deep.run import Run
 from skiw.deep.stages import Phase, Stage, Step
-
-# A lone linear layer is a convex problem, and bears a far higher rate than a deep network.
-_HEAD_LR = 1e-2
 
 
 def _union(class_lists: Collection[np.ndarray]) -> np.ndarray:
@@ -44,6 +42,9 @@ def _union(class_lists: Collection[np.ndarray]) -> np.ndarray:
 class SharedLayerNetwork(nn.Module):
     """One encoder and a head for each task. A task added with fine-tuning has its own encoder."""
 
+    #: In training, for each task: 0 in its own columns of the joined heads, else minus infinity.
+    barred: torch.Tensor
+
     def __init__(self, encoder: nn.Module, heads: list[nn.Linear]) -> None:
         super().__init__()
         self.encoder, self.heads, self.tuned = encoder, nn.ModuleList(heads), nn.ModuleDict()
@@ -55,14 +56,18 @@ class SharedLayerNetwork(nn.Module):
         return self.heads[task](self.features(X, task))
 
     def task_loss(self, batch: Batch) -> torch.Tensor:
-        """Cross-entropy of each row under the head of its own task; y is (task, class) pairs."""
-        features, (task, label) = self.encoder(batch.X), batch.y.unbind(dim=1)
-        # Another task's rows get the label that cross_entropy ignores, so they give no gradient.
-        losses = [
-            F.cross_entropy(head(features), label.where(task == number, -100), reduction="none")
-            for number, head in enumerate(self.heads)
-        ]
-        return batch.mean(reduce(torch.add, losses))
+        """Cross-entropy of each row under the head of its own task; y is (task, column) pairs.
+
+        The heads are joined side by side, so that a step has as few operations for many tasks as
+        for one.
+        """
+        task, column = batch.y.unbind(dim=1)
+        weights, biases = zip(*((head.weight, head.bias) for head in self.heads), strict=True)
+        bias = torch.cat(biases) + self.barred.index_select(0, task)
+        scores = torch.addmm(bias, self.encoder(batch.X), torch.cat(weights).T)
+        if batch.weight is None:
+            return F.cross_entropy(scores, column)
+        return batch.mean(F.cross_entropy(scores, column, reduction="none"))
 
     def loss(self, step: Step) -> torch.Tensor:
         return self.task_loss(step["tasks"])
@@ -125,7 +130,7 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
         return False  # there is no one class list to encode: one task's may be words, another's not
 
     def _encode_labels(self, data: FitData) -> np.ndarray:
-        """Return each row's task number and its class number within that task."""
+        """Return each row's task number and its class's column among those of all tasks."""
         names = [*data.domain_names, "target"]
         self.task_classes_: dict[Hashable, np.ndarray] = {}
         y = np.zeros((data.n_rows, 2), dtype=np.intp)
@@ -135,7 +140,7 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
             if labels.dtype.kind == "f":
                 check_classification_targets(labels)
             classes, y[rows, 1] = encode_classes(labels)
-            y[rows, 0] = task
+            y[rows] += task, sum(map(len, self.task_classes_.values()))
             if len(classes) < 2:
                 raise ValueError(f"Task {names[code]!r} needs 2 classes or more, but has 1 class.")
             self.task_classes_[names[code]] = classes
@@ -146,6 +151,8 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
         encoder, width = self._new_encoder(run)
         heads = [nn.Linear(width, len(classes)) for classes in self.task_classes_.values()]
         network = SharedLayerNetwork(encoder, heads)
+        own_columns = torch.block_diag(*(torch.ones(head.out_features) for head in heads))
+        network.register_buffer("barred", own_columns.log())
         stream, validation = run.hold_out(run.stream(data.labelled), network.task_loss)
         if self.balance_tasks and len(heads) > 1:
             tasks = run.y[stream.positions, 0]
@@ -161,6 +168,7 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
             validation=validation,
         )
         run.train(network, stage)
+        del network.barred
         return network
 
     def add_task(
@@ -226,8 +234,8 @@ class SharedLayerClassifier(PerDomainClassifierMixin, NetworkEstimator, PerDomai
         train = partial(
             run.pretrain, network, stream=stream, epochs=self.max_epochs, validation=validation
         )
-        lr = _HEAD_LR if self.lr == "auto" else self.lr
-        train("new head", frozen=[network.encoder], lr=lr)
+        fit_head(network, stream, run)
+        train("new head", frozen=[network.encoder])
         if fine_tune:
             train("all layers")
         return network

@@ -85,5 +85,9 @@ class Stage:
     validation: Validation | None = None
 
     @property
+    def has_batches_of_one(self) -> bool:
+        return any(len(stream) < 2 * stream.n_batches for stream in self.streams.values())
+
+    @property
     def steps_per_epoch(self) -> int:
         return next(iter(self.streams.values())).n_batches

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.datasets import load_diabetes
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.model_selection import GridSearchCV
 from torch import nn
@@ -42,6 +43,16 @@ def test_beats_the_annotator_and_fine_tuning_on_the_toy(fitted):
     error = rmse(TOY.y_test, fitted.predict(TOY.X_test))
     assert error < 0.35
     assert error < rmse(TOY.y_test, tuned.predict(TOY.X_test))
+
+
+def test_the_student_does_not_learn_noisy_true_labels_by_heart():
+    rows, y = load_diabetes(return_X_y=True)
+    given = np.where(np.arange(330) < 200, y[:330], np.nan)
+    model = FidelityWeightedRegressor(weak_annotator=lambda rows: rows[:, 2], random_state=0)
+    model.fit(rows[:330], given)
+    teachers = rmse(y[330:], model.predict_teacher(rows[330:]).mean)
+    assert rmse(y[330:], model.predict(rows[330:])) < 1.05 * teachers
+    assert model.sample_weight_.min() > 0
 
 
 def test_true_rows_keep_their_labels_and_weak_rows_get_the_teachers(fitted):

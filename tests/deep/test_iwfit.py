@@ -58,18 +58,23 @@ def test_both_stages_match_the_paper_in_plain_torch(weighting, kind):
     options = {"batch_size": 200, "scale_inputs": False, "burn_in": 3, "callbacks": [snapshots]}
     model, network = fit(kind=kind, weighting=weighting, **options), snapshots.before[0]
 
-    def losses(rows):
+    def losses(rows, mean, spread):
         outputs = network(tensor(X[rows]))
         if kind is IWFitClassifier:
             return F.cross_entropy(outputs, tensor(Y[rows]), reduction="none")
-        return (outputs[:, 0] - tensor((Y[rows] - Y.mean()) / Y.std())) ** 2
+        return (outputs[:, 0] - tensor((Y[rows] - mean) / spread)) ** 2
 
     adam = torch.optim.Adam(network.parameters(), 0.05)
     for _ in range(2):
-        descend(adam, losses(~TARGET).mean())
+        descend(adam, losses(~TARGET, Y[~TARGET].mean(), Y[~TARGET].std()).mean())
+    assert_same_weights(snapshots.after[0], network)
+    level, unit = 0, 1
+    if kind is IWFitRegressor:  # between the stages its head moves to the target's units
+        network.head = snapshots.before[1].head
+        level, unit = model._target_scaling_.offset, model._target_scaling_.scale
     adam, history = torch.optim.Adam(network.parameters(), 0.05), []
     for t in range(1, 6):
-        loss = losses(TARGET)
+        loss = losses(TARGET, level, unit)
         f, s, b = loss.detach().numpy(), np.zeros(32), 1 - (t - 1) / 4
         if len(history) >= 2:
             v = np.var(history, axis=0)
@@ -132,6 +137,44 @@ def test_a_pretrained_encoder_needs_no_source_and_gets_its_inputs_as_they_are():
     assert_allclose(model.transform(X), encoder(tensor(X)).detach(), atol=1e-6)
     with pytest.warns(NoAdaptationWarning):
         IWFitClassifier(MLP(), max_epochs=1).fit(X, Y)
+
+
+@pytest.mark.parametrize("freeze", [None, "encoder"])
+@pytest.mark.parametrize("kind", [IWFitClassifier, IWFitRegressor])
+def test_a_new_head_learns_from_pretrained_features_on_any_scale(kind, freeze):
+    encoder = nn.Linear(4, 4)
+    encoder.load_state_dict({"weight": torch.eye(4) * 1e3, "bias": torch.full((4,), 5e3)})
+    y = X[:, 0] + X[:, 1]
+    y = np.digitize(y, [-0.7, 0.7]) if kind is IWFitClassifier else y
+    model = kind(encoder, freeze=freeze, lr=1e-6, max_epochs=2, random_state=0)
+    assert model.fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.85
+
+
+def test_an_untrained_encoder_gets_scaled_inputs_and_a_frozen_one_does_not():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        encoder = nn.Linear(4, 8)
+    rows, model = X * 1e3 + 1e6, IWFitClassifier(encoder, random_state=0)
+    assert model.fit(rows, Y).score(rows, Y) > 0.8
+    encoder.requires_grad_(False)
+    assert_allclose(fit(encoder=encoder).transform(X), encoder(tensor(X)), atol=1e-6)
+
+
+@pytest.mark.parametrize("params", [{}, {"freeze": "encoder"}, {"early_stopping": True}])
+def test_the_targets_level_and_units_may_differ_from_the_sources(params):
+    y = X[:, :3] @ [[1.0, 0, 1], [2, 1, 0], [0, 1, 1]]
+    moved = y * [-100, 0.01, 1] + [1e4, 0, 30]
+    model = IWFitRegressor(random_state=0, **params)
+    model.fit(X, np.where(TARGET[:, None], moved, y), sample_domain=DOMAIN)
+    assert model.score(X[~TARGET], moved[~TARGET]) > 0.95
+
+
+def test_a_source_head_that_is_worse_than_chance_is_replaced():
+    y = np.digitize(X[:, 0], [-0.5, 0.5])
+    renamed = (y + 1) % 3
+    model = IWFitClassifier(freeze="encoder", max_epochs=2, random_state=0)
+    model.fit(X, np.where(TARGET, renamed, y), sample_domain=DOMAIN)
+    assert model.score(X[~TARGET], renamed[~TARGET]) > 0.75
 
 
 def test_a_bad_clip_is_refused():

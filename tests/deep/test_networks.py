@@ -16,10 +16,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
 from skorch import NeuralNet
 from skorch import callbacks as skorch_callbacks
 from torch import nn
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from skiw import IWFitClassifier, IWFitRegressor, SharedLayerClassifier
 from skiw.deep.scaling import fit_input_scaling
@@ -124,6 +125,46 @@ def test_images_get_a_convolutional_encoder():
     assert model.score(IMAGES, Y) > 0.95
     with pytest.raises(ValueError, match=r"rows of shape \(3, 5, 5\)"):
         model.predict(IMAGES[:, :, :5])
+
+
+def test_images_with_their_channels_last_are_refused():
+    with pytest.raises(ValueError, match=r"X.transpose\(0, 3, 1, 2\)"):
+        fit(IMAGES.transpose(0, 2, 3, 1))
+
+
+def test_feature_maps_are_laid_flat():
+    encoder, snapshots = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Conv2d(2, 2, 1)), Snapshots()
+    model = fit(IMAGES, encoder=encoder, freeze="embedding", callbacks=[snapshots])
+    assert model.transform(IMAGES).shape == (128, 2 * 5 * 3)
+    before, after = snapshots.before[1].encoder.maps, snapshots.after[1].encoder.maps
+    assert not weights_differ(before[0], after[0]) and weights_differ(before[1], after[1])
+
+
+def test_batch_normalisation_survives_batches_of_one_row():
+    encoder = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6))
+    model = fit(encoder=encoder, batch_size=1, max_epochs=1, pretrain_epochs=1, lr=0.02)
+    assert model.score(X, Y) > 0.75
+
+
+def test_a_fit_inside_inference_mode_is_the_same():
+    with torch.inference_mode():
+        inside = fit().predict_proba(X)
+    assert_array_equal(inside, fit().predict_proba(X))
+
+
+def test_a_callback_that_watches_the_held_out_loss_gets_held_out_rows():
+    stopping = skorch_callbacks.EarlyStopping(patience=2, threshold=0.9)
+    history = fit(callbacks=[stopping], max_epochs=9, pretrain_epochs=9).history_
+    assert len(history[:, "valid_loss"]) == len(history) < 9
+
+
+def test_a_dataset_may_bring_its_labels_and_be_cross_validated():
+    dataset = TensorDataset(torch.tensor(X), torch.tensor(Y))
+    assert_allclose(fit(dataset, None).predict_proba(X), fit().predict_proba(X), atol=1e-6)
+    model = SharedLayerClassifier(max_epochs=4, random_state=0)
+    assert_allclose(*(cross_val_score(model, rows, Y, cv=2) for rows in (dataset, X)))
+    with pytest.raises(TypeError, match="Pass its dataset"):
+        fit(DataLoader(dataset))
 
 
 def test_token_ids_reach_an_embedding_unscaled():
