@@ -14,17 +14,11 @@ from skiw.core.base import DomainEstimator
 from skiw.core.weighter import BaseWeighter
 
 
-def _find_estimators():
-    found = []
-    for name in skiw.__all__:
-        try:  # WHILE-BUILDING
-            found.append(getattr(skiw, name))
-        except Exception:
-            continue
-    return [cls for cls in found if isinstance(cls, type) and issubclass(cls, DomainEstimator)]
-
-
-ESTIMATORS = _find_estimators()
+ESTIMATORS = [
+    public
+    for public in (getattr(skiw, name) for name in skiw.__all__)
+    if isinstance(public, type) and issubclass(public, DomainEstimator)
+]
 
 
 def is_network(cls):

@@ -33,7 +33,7 @@ def is_shallow(cls):
     return not is_network(cls)
 
 
-@every(is_shallow, but={})
+@every(is_shallow)
 @quick
 @given(sizes=st.tuples(st.integers(30, 60), st.integers(35, 60)), seed=st.integers(0, 1000))
 def test_row_order(cls, sizes, seed):
