@@ -114,11 +114,23 @@ class DomainEstimator(BaseEstimator):
         check_is_fitted(self)
         names_first = hasattr(X, "columns")  # a wrong name says more than the NaN it may cause
         if names_first:
-            validate_data(self, X, reset=False, skip_check_array=True)
+            self._check_column_names(X)
         checked = self._check_X(X)
         if not names_first and len(getattr(checked, "shape", ())) != 1:
             validate_data(self, checked, reset=False, skip_check_array=True)
         return checked
+
+    def _check_column_names(self, X: Rows) -> None:
+        try:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        except ValueError as error:
+            if "same order" not in str(error):  # the one case in which it names no column
+                raise
+            pairs = zip(X.columns, self.feature_names_in_, strict=False)
+            moved = [
+                f"{found!r} in place of {fitted!r}" for found, fitted in pairs if found != fitted
+            ]
+            raise ValueError(f"{error}X has the columns {', '.join(moved[:10])}.") from None
 
     def _new_domains(self, X: Matrix, sample_domain: Any) -> Indices:
         """Return the domain codes of rows met after fitting; see ``core.domains``."""

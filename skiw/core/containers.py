@@ -11,6 +11,8 @@ from sklearn.utils import _safe_indexing
 from skiw.core.sklearn_private import num_rows
 from skiw.core.types import Indices, Mask, Rows
 
+_DOMAINS = ("X_source", "X_target")
+
 
 def is_from(library: str, value: Any, *class_names: str) -> bool:
     """Tell whether ``value`` is one of a library's classes, without importing the library."""
@@ -70,7 +72,7 @@ def take_rows(X: Rows, rows: Mask | Indices) -> Rows:
     return _safe_indexing(to_host(X), indices)
 
 
-def match_columns(first: Rows, second: Rows, names: tuple[str, str]) -> Rows:
+def match_columns(first: Rows, second: Rows, names: tuple[str, str] = _DOMAINS) -> Rows:
     """Return ``second`` with its columns in the order of ``first``, or say why they differ.
 
     Two frames are matched by name; any other pair, by position.
@@ -96,7 +98,7 @@ def match_columns(first: Rows, second: Rows, names: tuple[str, str]) -> Rows:
     return second
 
 
-def join_rows(first: Rows, second: Rows, names: tuple[str, str]) -> Rows:
+def join_rows(first: Rows, second: Rows, names: tuple[str, str] = _DOMAINS) -> Rows:
     """Put the rows of ``first`` on top of those of ``second``, in the richer container."""
     first, second = to_host(first), to_host(second)
     if is_text(first) != is_text(second):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-Class = TypeVar("Class", bound=type)
+Documented = TypeVar("Documented")
 
 INPUT_ATTRIBUTES = """\
 n_features_in_ : int
@@ -15,8 +15,8 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
 _PLACEHOLDER = re.compile(r"^( *)\{(\w+)\}$", re.MULTILINE)
 
 
-def with_entries(**entries: str) -> Callable[[Class], Class]:
-    """Return a class decorator that replaces each line ``{name}`` of the docstring with its entry.
+def with_entries(**entries: str) -> Callable[[Documented], Documented]:
+    """Return a decorator that replaces each line ``{name}`` of the docstring with its entry.
 
     Entries are written flush left, and take the indentation of the line that they replace.
     """
@@ -25,8 +25,8 @@ def with_entries(**entries: str) -> Callable[[Class], Class]:
         indent, name = line.groups()
         return indent + entries[name].replace("\n", "\n" + indent) if name in entries else line[0]
 
-    def fill(cls: Class) -> Class:
-        cls.__doc__ = _PLACEHOLDER.sub(entry, cls.__doc__ or "")
-        return cls
+    def fill(owner: Documented) -> Documented:
+        owner.__doc__ = _PLACEHOLDER.sub(entry, owner.__doc__ or "")
+        return owner
 
     return fill

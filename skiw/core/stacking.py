@@ -49,7 +49,7 @@ def stack(
     y = _join_labels(
         _read_labels(y_source, sizes[0], "source"), _read_labels(y_target, sizes[1], "target")
     )
-    X = join_rows(X_source, X_target, ("X_source", "X_target"))
+    X = join_rows(X_source, X_target)
     return X, y, np.repeat(["source", "target"], sizes)
 
 

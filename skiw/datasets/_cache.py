@@ -1,24 +1,25 @@
 """The download cache that all fetchers share."""
 
-import inspect
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
-from typing import TypeVar
 
 import pooch
 
+from skiw.core.docstrings import with_entries
+
 DataHome = str | os.PathLike[str] | None
-Fetcher = TypeVar("Fetcher", bound=Callable[..., object])
 
 REGISTRY = Path(__file__).with_name("registry.txt")
 
-_CACHE_PARAMETERS = """\
+document_cache = with_entries(
+    cache="""\
 data_home : str or path-like, default=None
     The cache folder. By default the one that the environment variable ``SKIW_DATA`` names,
     else ``skiw`` in the user's cache folder.
 download_if_missing : bool, default=True
     If False, raise ``OSError`` rather than download a file that is missing or damaged."""
+)
 
 
 def cached_file(name: str, data_home: DataHome, download_if_missing: bool) -> Path:
@@ -44,9 +45,3 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
     """Refuse a misspelled domain or split before anything is downloaded."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
-
-
-def document_cache(fetcher: Fetcher) -> Fetcher:
-    """Put the two cache parameters in a fetcher's docstring, where it says ``{cache}``."""
-    fetcher.__doc__ = (inspect.getdoc(fetcher) or "").replace("{cache}", _CACHE_PARAMETERS)
-    return fetcher

@@ -66,7 +66,7 @@ def proxy_a_distance(
     """
     check_scalar(n_folds, "n_folds", Integral, min_val=2)
     X_source, X_target = as_features(X_source, X_target, min_rows=2)
-    X = join_rows(X_source, X_target, ("X_source", "X_target"))
+    X = join_rows(X_source, X_target)
     is_target = np.arange(X.shape[0]) >= X_source.shape[0]
     _, log_odds = fit_domain_classifier(X, is_target, make_rng(random_state), estimator, n_folds)
     error = (np.mean(log_odds[~is_target] > 0) + np.mean(log_odds[is_target] <= 0)) / 2

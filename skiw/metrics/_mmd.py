@@ -25,7 +25,6 @@ from skiw.numerics.kernels import (
 from skiw.numerics.linalg import squared_norms
 from skiw.numerics.scaling import evenly_spaced
 
-_NAMES = ("X_source", "X_target")
 # The median distance is taken over at most this many rows.
 _MEDIAN_ROWS = 1000
 # Rows on one side of a tile of the kernel matrix.
@@ -203,7 +202,7 @@ def _choose_kernel(name: Any, gamma: float | None, X_source: Matrix, X_target: M
         take_rows(X, evenly_spaced(np.arange(X.shape[0]), max(1, round(share * X.shape[0]))))
         for X in (X_source, X_target)
     )
-    sample = join_rows(first, second, _NAMES).astype(np.float64)
+    sample = join_rows(first, second).astype(np.float64)
     if name != "rbf" or gamma is not None:
         return resolve_kernel(name, gamma, sample)
     squares = scaled_distances_to(sample)(sample)
@@ -216,7 +215,7 @@ def _quadratic_forms(
     kernel: Kernel, X_source: Matrix, X_target: Matrix, V: Floats, device: Device
 ) -> Floats:
     """Return ``v' K v`` for each column of V, from the tiles on and below K's diagonal."""
-    X = join_rows(X_source, X_target, _NAMES)
+    X = join_rows(X_source, X_target)
     if kernel.name != "rbf":  # only that kernel is safe in float32 from a large offset
         X = X.astype(np.float64, copy=False)
     if kernel.name == "linear":

@@ -11,8 +11,6 @@ from skiw.core.sklearn_private import num_rows
 from skiw.core.types import Matrix, Rows
 from skiw.core.validation import check_samples
 
-_NAMES = ("X_source", "X_target")
-
 
 def as_features(
     X_source: Rows, X_target: Rows, *, min_rows: int = 1, keep_dask: bool = False
@@ -20,7 +18,7 @@ def as_features(
     """Return numbers: text as TF-IDF, categories as indicators, and images flattened."""
     _check_sizes(X_source, X_target, min_rows)
     if any(is_text(X) or _has_categories(X) for X in (X_source, X_target)):
-        rows = join_rows(X_source, X_target, _NAMES)
+        rows = join_rows(X_source, X_target)
         X_source, X_target = _encode(default_preprocessor(rows), rows, num_rows(X_source))
     return check_samples(_as_rows(X_source), _as_rows(X_target), keep_dask=keep_dask)
 
@@ -29,7 +27,7 @@ def as_counts(X_source: Rows, X_target: Rows) -> tuple[Matrix, Matrix]:
     """Return non-negative features: text as word counts."""
     _check_sizes(X_source, X_target, 1)
     if is_text(X_source) or is_text(X_target):
-        rows = join_rows(X_source, X_target, _NAMES)
+        rows = join_rows(X_source, X_target)
         X_source, X_target = _encode(CountVectorizer(), rows, num_rows(X_source))
     return check_samples(X_source, X_target, positive_only=True)
 
@@ -40,7 +38,7 @@ def column_totals(X: Matrix) -> np.ndarray:
 
 
 def _check_sizes(X_source: Rows, X_target: Rows, min_rows: int) -> None:
-    for X, name in zip((X_source, X_target), _NAMES, strict=True):
+    for X, name in zip((X_source, X_target), ("X_source", "X_target"), strict=True):
         if num_rows(X) < min_rows:
             raise ValueError(f"{name} has {num_rows(X)} row(s), but needs at least {min_rows}.")
 

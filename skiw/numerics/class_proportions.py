@@ -6,12 +6,6 @@ from scipy.optimize import nnls
 from .weights import trusted_share
 
 
-def reweigh_classes(probabilities: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
-    """Return the probabilities that hold once each class's prior is multiplied by its weight."""
-    joint = probabilities * class_weights
-    return joint / joint.sum(axis=1, keepdims=True)
-
-
 def em_proportions(
     probabilities: np.ndarray,
     source_proportions: np.ndarray,

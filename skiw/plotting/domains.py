@@ -8,14 +8,12 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from skiw.core.containers import is_text, join_rows, match_columns, take_rows
+from skiw.core.containers import is_text, join_rows, take_rows
 from skiw.core.features import default_preprocessor
 from skiw.core.routing import adapts, call_with_domain
 from skiw.core.sklearn_private import num_rows
 from skiw.core.types import Floats, Mask, Matrix, Rows
 from skiw.plotting.display import SOURCE_COLOUR, TARGET_COLOUR, Display, label_rows
-
-_NAMES = ("X_source", "X_target")
 
 
 class AlignmentDisplay(Display):
@@ -155,7 +153,7 @@ class FeatureShiftDisplay(Display):
 
 
 def _joined(X_source: Rows, X_target: Rows) -> tuple[Rows, Mask]:
-    X = join_rows(X_source, match_columns(X_source, X_target, _NAMES), _NAMES)
+    X = join_rows(X_source, X_target)
     return X, np.arange(num_rows(X)) >= num_rows(X_source)
 
 

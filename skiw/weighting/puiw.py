@@ -30,6 +30,8 @@ weighting for cross-domain sentiment classification via PU learning", IJCAI 2013
 
 # exp(-700) is nearly the least weight that is not 0.
 _LEAST_LOG_WEIGHT = -700
+# Enough to learn a class from. More would undo the selection where a class is rare in the target.
+_ROWS_PER_CLASS = 30
 
 
 class _Calibrated(PUEstimator):
@@ -230,8 +232,9 @@ class PUISClassifier(PUClassifier):
         Any classifier. None is naive Bayes, as in the paper.
     threshold : float in (0, 1), default=None
         Keep the rows whose probability is above this; the paper takes 0.5. With neither this nor
-        ``n_selected``, keep the rows whose log-odds are above the mean of the source or of
-        their class, or all rows where the spies find no shift.
+        ``n_selected``, keep the rows whose log-odds are above the source's mean and the best 30
+        rows of every class, or its better half if that is fewer. Where the spies find no shift,
+        keep all rows.
     n_selected : int, default=None
         Keep this many rows, the most probable ones, and any that tie with the last.
     {selector_parameters}
@@ -255,7 +258,7 @@ class PUISClassifier(PUClassifier):
     >>> import skiw
     >>> from sklearn.feature_extraction.text import CountVectorizer
     >>> source = ["sharp knife", "blunt knife", "blunt wit", "blunt prose"] * 10
-    >>> labels, target = ["good", "bad", "good", "good"] * 10, ["knife", "blunt knife"] * 10
+    >>> labels, target = ["good", "bad", "good", "bad"] * 10, ["knife", "blunt knife"] * 10
     >>> model = skiw.make_pipeline(CountVectorizer(), skiw.PUISClassifier(random_state=0))
     >>> model.fit(source, labels, X_target=target)[-1].sample_weight_[:4]
     array([1., 1., 0., 0.])
@@ -311,7 +314,8 @@ class PUISClassifier(PUClassifier):
             if not rows.any():
                 continue
             if cuts_itself:  # or a class that is unlike the target would all but vanish
-                kept |= rows & (log_odds >= min(log_odds[rows].mean(), log_odds[rows].max()))
+                n_least = min((rows.sum() + 1) // 2, _ROWS_PER_CLASS)
+                kept |= rows & (log_odds >= np.sort(log_odds[rows])[-n_least])
             elif not (kept[rows].any() or members[data.target].any()):
                 raise ValueError(
                     f"PUISClassifier kept no row of class {label!r}: its best has probability "

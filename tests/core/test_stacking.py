@@ -79,3 +79,10 @@ def test_mismatches_are_named(arguments, message):
 def test_sentences_join_sentence_pairs():
     X, _, _ = skiw.stack(["news"], None, np.array([["a premise", "a claim"]]), [1])
     assert X == ["news", ("a premise", "a claim")]
+
+
+def test_new_columns_in_another_order_are_named():
+    rows = pd.DataFrame({"age": [1.0, 2.0], "height": [3.0, 5.0]})
+    model = skiw.ReweightedRegressor().fit(rows, [0.0, 1.0])
+    with pytest.raises(ValueError, match="'height' in place of 'age'"):
+        model.predict(rows[["height", "age"]])

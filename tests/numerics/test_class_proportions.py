@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-from skiw.numerics.class_proportions import confusion_proportions, em_proportions, reweigh_classes
+from skiw.numerics.class_proportions import confusion_proportions, em_proportions
 
 
 def test_em_maximises_the_likelihood():
@@ -18,7 +18,8 @@ def test_em_maximises_the_likelihood():
     assert converged
     assert_allclose(proportions, [1 - best, best], atol=1e-4)
     assert abs(best - 0.8) < 0.03
-    adjusted = reweigh_classes(probabilities, proportions / source)
+    adjusted = probabilities * proportions / source
+    adjusted /= adjusted.sum(axis=1, keepdims=True)
     assert_allclose(adjusted.mean(axis=0), proportions, atol=1e-6)
     assert not em_proportions(probabilities, source, max_iter=2)[1]
 
