@@ -43,10 +43,9 @@ def test_target_rows_weigh_one_if_labelled_and_else_nothing(cls):
 
 @every(is_weighter)
 def test_the_users_weights_multiply(cls):
-    weights = fit(make(cls), problem(cls), sample_weight=np.full(110, 3.0)).sample_weight_
-    plain = fitted(cls).sample_weight_
-    assert np.corrcoef(weights[:60], plain[:60])[0, 1] > 0.95 or np.ptp(plain[:60]) < 1e-6
-    assert weights.sum() == pytest.approx(3 * plain.sum(), rel=0.1)
+    own = np.linspace(0, 3, 110)
+    weights = fit(make(cls), problem(cls), sample_weight=own).sample_weight_
+    np.testing.assert_allclose(weights, own * fitted(cls).sample_weight_)
 
 
 @every(lambda cls: is_weighter(cls) or cls.__name__.startswith("PUI"))
