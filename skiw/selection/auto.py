@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from sklearn.utils import get_tags
 
 from skiw.core.data import FitData
+from skiw.core.docstrings import INPUT_ATTRIBUTES, with_entries
 from skiw.core.predictors import DomainClassifierMixin, DomainRegressorMixin
 from skiw.core.types import Floats, Rows
-from skiw.selection.adaptation import Adaptation
+from skiw.selection.adaptation import adapt_classifier
 from skiw.selection.diagnosis import Diagnosis, diagnose
 from skiw.selection.members import SOURCE_ONLY, Ensemble, Member, average, fit_source_only
 from skiw.selection.reweighting import blend_with_reweighted
@@ -17,34 +18,28 @@ from skiw.selection.supervision import weigh_with_labels
 from skiw.selection.task import Features, Reader, Task
 from skiw.selection.wrapper import StockWrapper
 
-_PARAMETERS = """n_jobs : int, default=None
-        How many members are fitted at once, through joblib. It does not change the result.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the folds, the tests, and any part of ``estimator`` that has no seed."""
+_PARAMETERS = """\
+n_jobs : int, default=None
+    How many members are fitted at once, through joblib. It does not change the result.
+random_state : int, RandomState instance or None, default=None
+    Seeds the folds, the tests, and any part of ``estimator`` that has no seed."""
 
-_ATTRIBUTES = """weights_ : dict of str to float
-        Each member's weight, by name. They sum to 1.
-    members_ : dict of str to object
-        The members, by name. Each holds its fitted ``estimator``, and the ``transformer`` that
-        comes before it, if any. :meth:`predict_members` gives their predictions.
-    estimator_ : estimator
-        The source-only model.
-    shift_ : object
-        The shift that was found: its ``kind`` ("none", "label", "covariate" or "disjoint"), its
-        ``size`` from 0 to 1, and its ``p_value``.
-    n_features_in_ : int
-        The number of features seen in ``fit``, where the rows have a number of them.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if ``X`` had any."""
+_ATTRIBUTES = """\
+weights_ : dict of str to float
+    Each member's weight, by name. They sum to 1.
+members_ : dict of str to object
+    The members, by name. Each holds its fitted ``estimator``, and the ``transformer`` that
+    comes before it, if any. :meth:`predict_members` gives their predictions.
+estimator_ : estimator
+    The source-only model.
+shift_ : object
+    The shift that was found: its ``kind`` ("none", "label", "covariate" or "disjoint"), its
+    ``size`` from 0 to 1, and its ``p_value``."""
+
+_documented = with_entries(parameters=_PARAMETERS, attributes=f"{_ATTRIBUTES}\n{INPUT_ATTRIBUTES}")
 
 
 class _AutoTransfer(StockWrapper):
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__doc__:
-            cls.__doc__ = cls.__doc__.replace("{parameters}", _PARAMETERS)
-            cls.__doc__ = cls.__doc__.replace("{attributes}", _ATTRIBUTES)
-
     def _fit(self, data: FitData) -> None:
         task = self._task(data)
         source_only = fit_source_only(task)
@@ -94,9 +89,10 @@ def _adapt(task: Task, source_only: Member, diagnosis: Diagnosis) -> Ensemble:
     base = blend_with_reweighted(task, source_only, diagnosis.held_out, diagnosis.ratio)
     if task.classes is None:
         return base
-    return Adaptation(task, base, diagnosis.shift, diagnosis.held_out.scores).ensemble()
+    return adapt_classifier(task, base, diagnosis.shift, diagnosis.held_out.scores)
 
 
+@_documented
 class AutoTransferClassifier(DomainClassifierMixin, _AutoTransfer):
     """Adapt any classifier to the target by averaging the adaptations that the data supports.
 
@@ -174,6 +170,7 @@ class AutoTransferClassifier(DomainClassifierMixin, _AutoTransfer):
         return super().predict(X)
 
 
+@_documented
 class AutoTransferRegressor(DomainRegressorMixin, _AutoTransfer):
     """Adapt any regressor to the target, as far as held-out errors show that to be safe.
 

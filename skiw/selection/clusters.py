@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
@@ -143,27 +142,3 @@ class Clusters:
         centroids = self.centroids(labels)
         own_part = self.own_pull[:, None] * (labels - labels.mean(axis=0))
         return self.points @ centroids - self.mean @ centroids - own_part
-
-
-class NeighbourVotes(BaseEstimator):
-    """Scores a row by the mean label of the nearest target rows."""
-
-    def __init__(self, index: NearestNeighbors, labels: Floats, classes_: Any) -> None:
-        self.index = index
-        self.labels = labels
-        self.classes_ = classes_
-
-    def decision_function(self, points: Matrix) -> Floats:
-        return self.labels[self.index.kneighbors(points, return_distance=False)].mean(axis=1)
-
-
-class CentroidScores(BaseEstimator):
-    """Scores a row by its closeness to each class's centroid in the target."""
-
-    def __init__(self, centroids: Floats, mean: Floats, classes_: Any) -> None:
-        self.centroids = centroids
-        self.mean = mean
-        self.classes_ = classes_
-
-    def decision_function(self, points: Matrix) -> Floats:
-        return points @ self.centroids - self.mean @ self.centroids

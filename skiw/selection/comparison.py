@@ -76,7 +76,7 @@ def compare(
         "accuracy" or "balanced_accuracy"; for regression "neg_mean_squared_error" or
         "neg_mean_absolute_error". None means the first of each.
     cv : int, default=5
-        The number of folds.
+        The number of folds, or of target labels if those are fewer.
     confidence : float, default=0.95
         The chance that the intervals of all methods hold at once.
     n_jobs : int, default=None
@@ -147,6 +147,8 @@ class _Run:
         data = task.data
         self.task, self.has_labels = task, len(task.labelled_target) > 0
         self.baseline = TARGET_ONLY if self.has_labels else SOURCE_ONLY
+        if self.has_labels:
+            n_folds = max(min(n_folds, len(task.labelled_target)), 2)
         splitter = DomainKFold(n_folds, shuffle=True, random_state=draw_seed(task.rng))
         self.folds = list(splitter.split(data.X, data.y, data.sample_domain))
         tested = np.concatenate([test for _, test in self.folds])

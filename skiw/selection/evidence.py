@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from skiw.core.containers import take_rows
 from skiw.core.labels import split_labels, spread_labels
 from skiw.core.types import Indices, Mask, Rows
-from skiw.exceptions import SkiwWarning
 from skiw.selection.candidates import Candidate
 
 
@@ -47,15 +46,21 @@ def fit_candidate(candidate: Candidate, rows: Stacked) -> Any:
     """Fit a copy of the candidate's model on the rows that it may see."""
     model = clone(candidate.model)
     with config_context(enable_metadata_routing=False), warnings.catch_warnings():
-        # They are about settings that the user did not choose, and the score says more.
-        warnings.simplefilter("ignore", SkiwWarning)
-        warnings.simplefilter("ignore", ConvergenceWarning)
+        # The first source-only fit has given the user's own. These are about rows and settings
+        # that the user did not choose, and the score says more.
+        warnings.simplefilter("ignore", UserWarning)
         if candidate.sees == "both domains":
             y = spread_labels(rows.labels, rows.labelled)
             return model.fit(rows.X, y, sample_domain=rows.sample_domain)
-        domain = {"source": ~rows.is_target, "target": rows.is_target, "labelled": True}
+        domain = {"source": ~rows.is_target, "target": rows.is_target, "labelled": rows.labelled}
         seen = rows.take(rows.labelled & domain[candidate.sees])
-        return model.fit(seen.X, seen.labels)
+        try:
+            return model.fit(seen.X, seen.labels)
+        except ValueError:
+            if candidate.sees != "target":
+                raise
+            # Too few labels for this model, so a constant is what the target alone can give.
+            return _fit_constant(model, seen.labels)
 
 
 def run_fold(
@@ -82,7 +87,12 @@ def _go_back(candidate: Candidate, model: Any, training: Stacked, X_test: Rows) 
     """Label the target, swap the domains' roles, fit again and predict the held-out source."""
     is_target = training.is_target
     guessed = np.asarray(model.predict(take_rows(training.X, is_target)))
-    if is_classifier(model) and np.all(guessed == guessed[0]):
-        return np.full(len(model.predict(X_test)), guessed[0])
     swapped = Stacked(training.X, guessed, is_target, np.where(is_target, "source", "target"))
-    return fit_candidate(candidate, swapped).predict(X_test)
+    try:
+        return fit_candidate(candidate, swapped).predict(X_test)
+    except ValueError:  # it has left a class too few rows to learn from, or only one class
+        return _fit_constant(model, guessed).predict(X_test)
+
+
+def _fit_constant(like: Any, labels: NDArray[Any]) -> Any:
+    return (DummyClassifier if is_classifier(like) else DummyRegressor)().fit(labels, labels)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 
 from skiw.core.containers import take_rows
@@ -166,12 +165,11 @@ def _try_fit(whole: Recipe) -> Member | None:
     except TypeError:
         whole = _resampled(whole)
     with warnings.catch_warnings():
-        # The source-only fit has already said so, if the estimator needs more iterations.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", UserWarning)  # the source-only fit has given the user's
         try:
             fit_weighted(estimator, whole.X, whole.y, whole.weights)
             estimator.predict(take_rows(whole.X, np.arange(1)))
-        except (TypeError, ValueError):  # negative or sparse features, one class, too few rows
+        except Exception:  # features of a kind that it does not take, one class, too few rows
             return None
     return replace(whole.member, estimator=estimator)
 

@@ -47,5 +47,5 @@ def _scores(task: Task, sources: dict[Any, Any], held_out: HeldOutRows) -> Any:
     X, scores = task.data.rows(held_out.rows), dict.fromkeys(sources, np.nan)
     for name, member in fit_members(task, recipes).items():
         by_row = held_out.score_rows(np.asarray(member.estimator.predict(X)))
-        scores[name] = np.average(by_row, weights=held_out.weights)
+        scores[name] = float(np.average(by_row, weights=held_out.weights))
     return np.array(list(scores.values()))

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import sklearn.pipeline
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.feature_selection import VarianceThreshold
 
 from skiw.core.containers import take_rows
 from skiw.core.data import FitData
@@ -26,6 +27,7 @@ Form = Literal["rows", "inputs", "numbers"]
 SAMPLE_SIZE = 4000
 # Images of digits have more non-zero entries than this, and documents far fewer.
 _WORDS_DENSITY = 0.12
+_HASHED_WIDTH = 2**16
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,11 @@ def fit_features(estimator: Any, X: Rows, y: Any) -> Features:
     steps = Pipeline([(str(i), step) for i, step in enumerate(earlier)]) if earlier else None
     inputs = X if steps is None else steps.fit_transform(X, y)
     to_numbers = default_preprocessor(inputs)
+    is_hashed = sp.issparse(inputs) and inputs.shape[1] >= _HASHED_WIDTH
+    if is_hashed:  # most columns are empty, and would only cost time
+        to_numbers = sklearn.pipeline.make_pipeline(VarianceThreshold(), to_numbers)
     numbers = to_numbers.fit_transform(inputs)
-    reader = Reader(steps, to_numbers, are_words(numbers))
+    reader = Reader(steps, to_numbers, is_hashed or are_words(numbers))
     features = Features(X, reader)
     features.inputs, features.numbers = inputs, reader.in_layout(numbers)
     return features

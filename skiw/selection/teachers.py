@@ -1,63 +1,62 @@
-"""Members that learn from the source's labels through features that suit the target better."""
+"""The members that learn from the source's labels, with their scores on the target."""
 
 import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Binarizer
 
-from skiw.alignment.coral import CORALTransformer
-from skiw.alignment.sfa import SFATransformer
 from skiw.core.random import seeded_clone
+from skiw.core.types import Floats
 from skiw.exceptions import SkiwWarning
-from skiw.selection.clusters import soft_deviations
-from skiw.selection.members import Member, Recipe, fit_members, recipe
+from skiw.selection.members import Ensemble, Member, Recipe, fit_members, scaled
+from skiw.selection.proportions import offsets_for, spread
 from skiw.selection.task import Task
 
 
-def word_recipes(task: Task) -> dict[str, Recipe]:
-    """Two plain text models, which lean less on the source's own words than most learners do."""
-    present = Binarizer().fit(task.features.numbers)
-    tfidf = make_pipeline(present, TfidfTransformer()).fit(task.features.numbers)
-    return {
-        "naive Bayes": _through(task, MultinomialNB(), present),
-        "TF-IDF": _through(task, LogisticRegression(C=10), tfidf),
-    }
+class Teachers:
+    """A panel that starts from the ``base`` members, which ``calibration`` scales to log-odds."""
+
+    def __init__(self, task: Task, base: Ensemble, calibration: float) -> None:
+        self.task = task
+        self.members: Ensemble = {}
+        self.scores: dict[str, Floats] = {}
+        for name, (member, weight) in base.items():
+            self.add({name: member}, weight)
+        mean = np.sum([weight * self.scores[name] for name, (_, weight) in base.items()], axis=0)
+        #: The spread of the base's log-odds on the target, which every member is given.
+        self.confidence = calibration * spread(mean)
+
+    def add(self, members: dict[str, Member], weight: float) -> None:
+        """Add members, each with that weight; the base's weights start out with a sum of 1."""
+        for name, member in members.items() if weight else ():
+            self.members[name] = member, weight
+            X = self.task.features.take(member.form, self.task.target_sample)
+            self.scores[name] = member.scores(X)
+
+    def pooled(self) -> Floats:
+        """Return the weighted mean of the scores on the target, each with a spread of 1."""
+        parts = [
+            weight * self.scores[name] / spread(self.scores[name])
+            for name, (_, weight) in scaled(self.members, 1.0).items()
+        ]
+        return np.sum(parts, axis=0)
+
+    def calibrated(self, member: Member, scores: Floats, proportions: Floats) -> Member:
+        """Give a member the common confidence, and make it predict the target's proportions."""
+        scale = self.confidence / spread(scores)
+        return replace(member, scale=scale, offsets=scale * offsets_for(scores, proportions))
+
+    def ensemble(self, proportions: Floats, total: float) -> Ensemble:
+        """Return the calibrated teachers, with weights that sum to ``total``."""
+        return {
+            name: (self.calibrated(member, self.scores[name], proportions), weight)
+            for name, (member, weight) in scaled(self.members, total).items()
+        }
 
 
-def spectral_teachers(task: Task) -> dict[str, Member]:
-    """The user's learner with SFA's word clusters."""
-    return _aligned(task, "SFA", SFATransformer())
-
-
-def standardised_teachers(task: Task) -> dict[str, Member]:
-    """The user's learner on the source, moved and stretched to the target column by column."""
-    source, target = task.numbers(task.source), task.numbers(task.target)
-    stretch = soft_deviations(target) / soft_deviations(source)
-    moved = (source - source.mean(axis=0)) * stretch + target.mean(axis=0)
-    # Rows stay within what was seen, so counts stay non-negative.
-    moved = np.clip(moved, task.features.numbers.min(axis=0), task.features.numbers.max(axis=0))
-    plain = recipe(task, task.learner, "numbers", task.source)
-    return fit_members(task, {"standardised": plain._replace(X=moved)})
-
-
-def recoloured_teachers(task: Task) -> dict[str, Member]:
-    """The user's learner on the source, given the target's covariance."""
-    return _aligned(task, "CORAL", CORALTransformer())
-
-
-def _through(task: Task, estimator: Any, transformer: Any) -> Recipe:
-    plain = recipe(task, estimator, "numbers", task.source)
-    member = replace(plain.member, transformer=transformer)
-    return plain._replace(member=member, X=transformer.transform(plain.X))
-
-
-def _aligned(task: Task, name: str, transformer: Any) -> dict[str, Member]:
+def fit_aligned(task: Task, name: str, transformer: Any) -> dict[str, Member]:
+    """Fit the user's learner after one of skiw's transformers, if both can take the rows."""
     rows = np.concatenate([task.source, task.target])
     is_target = np.arange(len(rows)) >= len(task.source)
     y = np.full(len(rows), np.nan)

@@ -17,6 +17,7 @@ _CLEAR = 1.645
 _CERTAIN_SHIFT = 1e-4
 #: With fewer rows, or effective rows, than this, an absence of evidence says little.
 ENOUGH_ROWS = 30
+_FEWEST_LABELS = 10
 
 
 class Decision(NamedTuple):
@@ -53,6 +54,9 @@ def with_labels(
     gains: Gains, source_agreement: float, n_labels: int, negligible: float
 ) -> Decision:
     """Decide whether using the source beats the target alone by more than a negligible gain."""
+    if n_labels < _FEWEST_LABELS:
+        reason = f"{n_labels} target labels are too few to measure anything."
+        return Decision("cannot tell", reason, POOLED if POOLED in gains.names else TARGET_ONLY)
     if source_agreement < -_CLEAR:
         reason = (
             "The source-only model does worse than chance on the target, so the labels seem to "

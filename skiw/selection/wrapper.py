@@ -3,8 +3,6 @@
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -21,7 +19,7 @@ from skiw.core.random import make_rng, seeded_clone
 from skiw.core.routing import adapts, contains
 from skiw.core.sklearn_private import HasMethods
 from skiw.core.types import Matrix, Rows, Seed
-from skiw.core.validation import as_matrix, check_values
+from skiw.core.validation import as_matrix, check_raw_values
 from skiw.numerics.device import dense
 from skiw.selection.task import Task, are_words
 
@@ -73,12 +71,13 @@ class StockWrapper(MetaEstimatorMixin, DomainEstimator):
         """Hand the rows on as they are, after saying what the estimator would say too late."""
         X = super()._check_X(X, domains)
         if self.estimator is None and not (is_text(X) or is_frame(X)):
-            X = as_matrix(X)
-        prepares = self.estimator is None or contains(self.estimator, _transforms)
-        allow_nan = prepares or get_tags(self.estimator).input_tags.allow_nan
-        is_float = (isinstance(X, np.ndarray) or sp.issparse(X)) and X.dtype.kind == "f"
-        if (is_float or not allow_nan) and (domains is not None or self.estimator is None):
-            check_values(as_matrix(X, allow_nd=True), domains, allow_nan=allow_nan)
+            X = as_matrix(X, allow_nd=True)
+        if self.estimator is None or contains(self.estimator, _transforms):
+            check_raw_values(X, domains, allow_nan=True)
+        elif domains is not None:
+            if is_text(X):
+                as_matrix(X)  # refuses it, and says what to do
+            check_raw_values(X, domains, allow_nan=get_tags(self.estimator).input_tags.allow_nan)
         return X
 
     def __sklearn_tags__(self) -> Any:

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -90,6 +91,15 @@ def test_text_gains_whether_the_vectoriser_is_inside_or_before(reviews, learner)
     before.fit(*skiw.stack(books, labels, kitchen)[:2])
     plain = inside.estimator_.score(kitchen, truth)
     assert min(inside.score(kitchen, truth), before.score(kitchen, truth)) > plain + 0.05
+
+
+def test_text_through_a_hashing_vectoriser_or_a_wrapped_pipeline(reviews):
+    books, labels, kitchen, truth = reviews
+    for estimator in (
+        make_pipeline(HashingVectorizer(n_features=2**16), LinearSVC()),
+        CalibratedClassifierCV(make_pipeline(CountVectorizer(), LinearSVC()), cv=2),
+    ):
+        assert gain(adapted(estimator, books, labels, kitchen), kitchen, truth) > 0.05
 
 
 def test_members_and_weights_make_up_the_prediction_row_by_row(reviews):

@@ -78,9 +78,17 @@ def test_a_source_brings_nothing_to_a_target_with_labels_enough():
     assert (result.verdict, result.best_method_) == ("do not transfer", "target only")
 
 
-def test_a_handful_of_target_labels_cannot_tell():
+@pytest.mark.parametrize("n_known", [2, 12])
+def test_a_handful_of_target_labels_cannot_tell(n_known):
     X, y, X_target, y_target = many_weak_features()
-    assert compare(X, y, X_target, first_labels(y_target, 8), methods=[]).verdict == "cannot tell"
+    result = compare(X, y, X_target, first_labels(y_target, n_known), methods=[])
+    assert result.verdict == "cannot tell"
+
+
+def test_a_model_that_gives_the_target_one_class_scores_as_a_constant():
+    X, y, X_target, _ = clusters(100, n_classes=2)
+    result = compare(X, y, X_target + 20 * (X[y == 1].mean(0) - X[y == 0].mean(0)), methods=[])
+    assert table(result).loc["source only", "score"] == pytest.approx(y.mean())
 
 
 def test_a_method_never_sees_the_labels_that_it_is_tested_on():
