@@ -137,7 +137,7 @@ class Engine(NeuralNet):
     @contextmanager
     def _running(self, stage: Stage, rows: Rows) -> Iterator[None]:
         """Set up for one stage, and afterwards keep nothing of it but the weights."""
-        self.stage_, self.history = stage, History()
+        self.stage_, self.history, self.batch_size = stage, History(), stage.leader.batch_size
         self.module_.to(self.device, torch.float32)
         self._initialize_optimizer()
         self.updated_ = [self._parameters_of(phase) for phase in stage.phases]
@@ -177,7 +177,8 @@ class Engine(NeuralNet):
         n_steps = stage.steps_per_epoch
         checks = stage.validation.checks_per_epoch if stage.validation else 0
         check_after = {math.ceil(n_steps * (check + 1) / checks) - 1 for check in range(checks)}
-        datasets = {"dataset_train": feeders, "dataset_valid": self.held_out_}
+        held_out = stage.validation and stage.validation.stream
+        datasets = {"dataset_train": stage.leader, "dataset_valid": held_out}
         self.notify("on_epoch_begin", **datasets)
         if self.callbacks_:  # one may have predicted with the net, which switches dropout off
             self._set_training(True)

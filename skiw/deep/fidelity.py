@@ -334,7 +334,8 @@ class FidelityWeightedRegressor(NetworkRegressor, FidelityWeighted):
         n_held = int(_HELD_SHARE * len(others))
         epochs = run.epochs(soft, self._usual_epochs, _MIN_STEPS)
         is_long = self.max_epochs == "auto" and epochs > self._usual_epochs
-        if self.early_stopping or not is_long or n_held < _FEWEST_HELD:
+        is_guarded = self.early_stopping or run.is_bag_of_words  # the latter by its dropout
+        if is_guarded or not is_long or n_held < _FEWEST_HELD:
             return super()._learn_from_teacher(run, student, soft, **options)
         is_held = np.isin(np.arange(len(soft)), run.rng.choice(others, n_held, replace=False))
         held = Validation(replace(soft.subset(is_held), batch_size=256), student.task_loss, None)

@@ -179,7 +179,7 @@ class _IWFit(NetworkTransformer):
             target, validation = self._change_units(network, target, validation, run)
         elif is_worse_than_chance(network, target, run):
             fit_head(network, target, run)
-        epochs = run.epochs(target, 5, 60) if run.is_bag_of_words else run.epochs(target)
+        epochs = self._fine_tuning_epochs(target, run)
         burn_in = epochs // 5 if isinstance(self.burn_in, str) else self.burn_in
         weights = InstanceWeights(len(target), self.weighting, self.epsilon, burn_in, self.clip)
         network.instance_weights = weights
@@ -200,6 +200,15 @@ class _IWFit(NetworkTransformer):
         used = target.positions
         self.sample_weight_[used] = weights.latest.cpu().numpy() * data.sample_weight[used]
         return network
+
+    def _fine_tuning_epochs(self, target: Stream, run: Run) -> int:
+        if run.is_bag_of_words:
+            return run.epochs(target, 5, 60)
+        if self._has_class_labels() or not self._pretrains(run.data):
+            return run.epochs(target)
+        # What the source left unexplained is noise, which many steps on few rows learn by heart.
+        explained = max(1 - run.history[-1]["train_loss"], 0)
+        return run.epochs(target, min_steps=max(20, round(200 * explained**4)))
 
     def _change_units(
         self, network: Network, target: Stream, validation: Validation | None, run: Run

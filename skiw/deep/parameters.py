@@ -9,7 +9,7 @@ Estimator = TypeVar("Estimator", bound=type)
 
 _PARAMETERS = """\
 encoder : torch.nn.Module, default={encoder}
-    Maps a batch of rows to a table of features; a copy is trained. By default
+    Maps a batch of rows to their features; a copy is trained. By default
     :class:`skiw.nn.MLP`, or :class:`skiw.nn.LeNet` for (rows, channels, height, width).
 max_epochs : int or "auto", default={max_epochs}
     Passes over the rows. "auto" makes more of them when the rows are few.

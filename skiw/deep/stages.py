@@ -89,5 +89,9 @@ class Stage:
         return any(len(stream) < 2 * stream.n_batches for stream in self.streams.values())
 
     @property
+    def leader(self) -> Stream:
+        return next(iter(self.streams.values()))
+
+    @property
     def steps_per_epoch(self) -> int:
-        return next(iter(self.streams.values())).n_batches
+        return self.leader.n_batches

@@ -169,6 +169,15 @@ def test_the_targets_level_and_units_may_differ_from_the_sources(params):
     assert model.score(X[~TARGET], moved[~TARGET]) > 0.95
 
 
+def test_a_few_noisy_targets_are_not_learned_by_heart():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2030, 10))
+    y = rows[:, 0] + rng.normal(size=2030)
+    model = IWFitRegressor(random_state=0)
+    model.fit(rows[:1030], y[:1030], sample_domain=np.arange(1030) >= 1000)
+    assert model.score(rows[1030:], y[1030:]) > 0.4  # the truth scores 0.5
+
+
 def test_a_source_head_that_is_worse_than_chance_is_replaced():
     y = np.digitize(X[:, 0], [-0.5, 0.5])
     renamed = (y + 1) % 3

@@ -158,6 +158,12 @@ def test_a_callback_that_watches_the_held_out_loss_gets_held_out_rows():
     assert len(history[:, "valid_loss"]) == len(history) < 9
 
 
+def test_skorchs_progress_bar_knows_the_length_of_an_epoch(capsys):
+    fit(callbacks=[skorch_callbacks.ProgressBar()], batch_size=10, max_epochs=1, pretrain_epochs=1)
+    shown = capsys.readouterr().err
+    assert "0/10 " in shown and "0/4 " in shown
+
+
 def test_a_dataset_may_bring_its_labels_and_be_cross_validated():
     dataset = TensorDataset(torch.tensor(X), torch.tensor(Y))
     assert_allclose(fit(dataset, None).predict_proba(X), fit().predict_proba(X), atol=1e-6)
