@@ -1,6 +1,7 @@
 """What the networks that adapt to an unlabelled target share: streams, schedules and paths."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,12 @@ def adaptation_stage(
     steps: int,
     lr: float,
     validation: Validation | None = None,
+    untrained: Sequence[nn.Module] = (),
 ) -> Stage:
     """Return a stage of about ``steps`` steps, unless the rows are very few or very many.
 
-    Bags of words get few epochs in any case, since a network soon knows them by heart.
+    Bags of words get few epochs in any case, since a network soon knows them by heart. The
+    ``untrained`` parts keep the usual ``lr`` where a pre-trained encoder brings a lower one.
     """
     source = streams["source"]
     steps = max(_FEWEST_STEPS, min(steps, _MOST_EPOCHS * source.n_batches))
@@ -73,6 +76,7 @@ def adaptation_stage(
         options={"betas": _BETAS},
         weight_decay=run.estimator.weight_decay,
         schedule=anneal,
+        lr_factors=dict.fromkeys(untrained, lr / run.lr(lr)) if run.estimator.lr == "auto" else {},
         validation=validation,
     )
 
@@ -103,7 +107,10 @@ def train_one_path(network: OnePathNetwork, run: Run, batch_size: int, steps: in
     streams = domain_streams(run.data, run, batch_size)
     streams["source"], validation = run.hold_out(streams["source"], network.task_loss)
     phase = Phase(network.loss if "target" in streams else network.supervised_loss)
-    stage = adaptation_stage(run, streams, [phase], steps=steps, lr=2e-3, validation=validation)
+    heads = [part for part in network.children() if part is not network.encoder]
+    stage = adaptation_stage(
+        run, streams, [phase], steps=steps, lr=2e-3, validation=validation, untrained=heads
+    )
     run.train(network, stage)
     return network
 

@@ -50,8 +50,8 @@ class ADDAClassifier(TwoPathClassifier):
     ----------
     {network_parameters}
     strength : float, default=0.3
-        The target encoder's learning rate as a share of the discriminator's, ``lr``. At 0 the
-        network is that of the source alone.
+        The target encoder's learning rate as a share of ``lr``, at which the discriminator learns.
+        At 0 the network is that of the source alone.
     discriminator : torch.nn.Module, default=None
         Maps learned features to a table, on which a linear layer scores the domain; a copy is
         trained. By default an :class:`skiw.nn.MLP` of two layers.
@@ -108,5 +108,8 @@ class ADDAClassifier(TwoPathClassifier):
                 {"lr": self.strength * run.lr(lr)},
             ),
         ]
-        run.train(network, adaptation_stage(run, streams, phases, steps=1500, lr=lr))
+        stage = adaptation_stage(
+            run, streams, phases, steps=1500, lr=lr, untrained=[network.discriminator]
+        )
+        run.train(network, stage)
         return network

@@ -138,7 +138,7 @@ class CDDClassifier(GenerativeClassifier):
         Size of the noise vector.
     label_weight : float, default=1.0
         Weight of the class losses beside the adversarial ones; the paper's lambda.
-    matching_weight : float, default=0.03
+    matching_weight : float, default=0.05
         Weight of the squared distance between the features of a generated pair, as in CoGAN.
         0 gives the paper's loss.
     coupling_weight : float, default=1.0
@@ -171,7 +171,7 @@ class CDDClassifier(GenerativeClassifier):
     """
 
     label_weight: float = 1.0
-    matching_weight: float = 0.03
+    matching_weight: float = 0.05
     coupling_weight: float = 1.0
     autoencode: bool = False
 
@@ -181,8 +181,8 @@ class CDDClassifier(GenerativeClassifier):
         "coupling_weight": [NON_NEGATIVE],
         "autoencode": ["boolean"],
     }
-    _usual_steps: ClassVar[int] = 6000
-    _usual_lr: ClassVar[float] = 1e-3
+    _usual_steps: ClassVar[int] = 4000
+    _usual_lr: ClassVar[tuple[float, float]] = (2e-3, 1e-3)
 
     def _new_network(self, run: Run, extents: Extents) -> CDDNetwork:
         n_inputs = self.n_latent + len(self.classes_)

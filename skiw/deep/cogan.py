@@ -61,9 +61,9 @@ class CoGANClassifier(GenerativeClassifier):
         transposed convolutions for images.
     n_latent : int, default=64
         Size of the noise vector.
-    label_weight : float, default=10.0
+    label_weight : float, default=3.0
         Weight of the source's cross-entropy in the discriminators' loss.
-    matching_weight : float, default=0.1
+    matching_weight : float, default=0.03
         Weight of the squared distance between the features of a generated pair.
     coupling_weight : float, default=1.0
         Weight of the squared distance between the two domains' private weights, where those are
@@ -91,8 +91,9 @@ class CoGANClassifier(GenerativeClassifier):
     (5, 1, 8, 8)
     """
 
-    label_weight: float = 10.0
-    matching_weight: float = 0.1
+    weight_decay: float = 0.5
+    label_weight: float = 3.0
+    matching_weight: float = 0.03
     coupling_weight: float = 1.0
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -100,8 +101,9 @@ class CoGANClassifier(GenerativeClassifier):
         "matching_weight": [NON_NEGATIVE],
         "coupling_weight": [NON_NEGATIVE],
     }
-    _usual_steps: ClassVar[int] = 6000
-    _usual_lr: ClassVar[float] = 1e-3
+    _usual_dropout: ClassVar[float] = 0.3
+    _usual_steps: ClassVar[int] = 4000
+    _usual_lr: ClassVar[tuple[float, float]] = (2e-3, 1e-3)
 
     def _new_network(self, run: Run, extents: Extents) -> CoGANNetwork:
         return CoGANNetwork(

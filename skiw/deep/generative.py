@@ -1,7 +1,6 @@
 """The base of the classifiers that adapt by making rows."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,10 +11,9 @@ from torch import nn
 from skiw.core.data import FitData
 from skiw.core.domains import HOW_TO_PASS_DOMAINS
 from skiw.core.random import make_rng
-from skiw.core.sklearn_private import Interval
 from skiw.core.types import Floats, Matrix, Seed
 from skiw.deep.adaptation import TwoPathClassifier, TwoPathNetwork, adaptation_stage, domain_streams
-from skiw.deep.base import AUTO, COUNT
+from skiw.deep.base import COUNT
 from skiw.deep.batches import Stream
 from skiw.deep.encoders import LeNet
 from skiw.deep.generators import Extent, Extents
@@ -42,21 +40,23 @@ class GenerativeClassifier(TwoPathClassifier):
     n_latent: int = 64
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        # From 3 up, an epoch has no batch of one row, which batch normalisation cannot take.
-        "batch_size": [Interval(Integral, 3, None, closed="left"), AUTO],
         "generator": [nn.Module, None],
         "n_latent": [COUNT],
     }
     _min_domain_rows: ClassVar[int] = 2
     _needs_dense_batches: ClassVar[bool] = True
+    _usual_dropout: ClassVar[float] = 0.0
     _usual_steps: ClassVar[int]
-    _usual_lr: ClassVar[float]
+    #: For images, and for other rows.
+    _usual_lr: ClassVar[tuple[float, float]]
 
     def _new_network(self, run: Run, extents: Extents) -> GenerativeNetwork:
         raise NotImplementedError
 
     def _default_encoder(self, X: Matrix) -> nn.Module:
-        return LeNet((16, 32), 256) if X.ndim == 4 else super()._default_encoder(X)
+        if X.ndim == 4:
+            return LeNet((16, 32), 256, self._usual_dropout)
+        return super()._default_encoder(X)
 
     def _train(self, data: FitData, run: Run) -> nn.Module:
         if self._input_kind_ != "features":
@@ -78,7 +78,7 @@ class GenerativeClassifier(TwoPathClassifier):
             streams,
             network.phases(),
             steps=self._usual_steps,
-            lr=self._usual_lr,
+            lr=self._usual_lr[data.X.ndim != 4],
             validation=validation,
         )
         run.train(network, stage)

@@ -75,13 +75,14 @@ class OutputLayer(nn.Module):
     def __init__(self, hidden: torch.Tensor, row_shape: tuple[int, ...]) -> None:
         super().__init__()
         self.row_shape = row_shape
-        self.layer: nn.Linear | nn.ConvTranspose2d
+        self.layer: nn.Module
         is_tensor = isinstance(hidden, torch.Tensor)
         if is_tensor and hidden.ndim == 2:
             self.layer = nn.Linear(hidden.shape[1], math.prod(row_shape))
         elif is_tensor and hidden.ndim == 4 and len(row_shape) == 3:
             zoom = max(math.ceil(row_shape[axis] / hidden.shape[axis + 1]) for axis in (1, 2))
-            self.layer = nn.ConvTranspose2d(hidden.shape[1], row_shape[0], zoom + 4, zoom, 2)
+            convolution = nn.Conv2d if zoom == 1 else nn.ConvTranspose2d
+            self.layer = convolution(hidden.shape[1], row_shape[0], zoom + 4, zoom, padding=2)
         else:
             got = tuple(hidden.shape) if is_tensor else type(hidden).__name__
             raise ValueError(

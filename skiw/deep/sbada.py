@@ -140,7 +140,7 @@ class SBADAGANClassifier(GenerativeClassifier):
         The source classifier's share of a target row's probabilities.
     label_weight : float, default=1.0
         Weight of the two classifiers' cross-entropies; the paper's beta and mu.
-    consistency_weight : float, default=0.1
+    consistency_weight : float, default=1.0
         Weight of the cross-entropy of source rows translated there and back; the paper's nu.
     self_label_weight : float, default=1.0
         Weight, in the second half of training, of the cross-entropy of translated target rows
@@ -175,7 +175,7 @@ class SBADAGANClassifier(GenerativeClassifier):
     discriminator: nn.Module | None = None
     sigma: float = 0.5
     label_weight: float = 1.0
-    consistency_weight: float = 0.1
+    consistency_weight: float = 1.0
     self_label_weight: float = 1.0
     input_noise: float = 0.3
 
@@ -187,8 +187,8 @@ class SBADAGANClassifier(GenerativeClassifier):
         "self_label_weight": [NON_NEGATIVE],
         "input_noise": [NON_NEGATIVE],
     }
-    _usual_steps: ClassVar[int] = 4000
-    _usual_lr: ClassVar[float] = 5e-4
+    _usual_steps: ClassVar[int] = 2500
+    _usual_lr: ClassVar[tuple[float, float]] = (5e-4, 5e-4)
 
     def _new_network(self, run: Run, extents: Extents) -> SBADANetwork:
         target_encoder, target_head, _ = self._new_parts(run)

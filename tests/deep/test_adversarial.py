@@ -238,6 +238,17 @@ def test_images_and_token_ids_train_and_each_loss_is_recorded(kind, names):
         assert names <= set(model.history_[-1])
 
 
+@pytest.mark.parametrize("kind", [DANNClassifier, ADDAClassifier])
+def test_a_pre_trained_encoders_low_rate_does_not_hold_back_the_discriminator(kind):
+    encoder = MLP((8,))
+    encoder.default_lr = 1e-9
+    model, _, start = record(kind, encoder=encoder, lr="auto")
+    assert_same_weights(model.module_.encoder, start.encoder, atol=1e-7)
+    assert (
+        model.module_.discriminator[1].weight - start.discriminator[1].weight
+    ).abs().max() > 1e-3
+
+
 def test_a_discriminator_of_the_wrong_width_is_named():
     with pytest.raises(ValueError, match="discriminator cannot read"):
         fit(DANNClassifier, discriminator=nn.Linear(7, 1))

@@ -53,7 +53,7 @@ def coupled_optimizers(net, *also_generating):
 
 def test_cogan_takes_the_papers_step():
     weights = {"label_weight": 2, "matching_weight": 0.5, "coupling_weight": 3}
-    model, recording, net = record(CoGANClassifier, **SMOOTH, **weights)
+    model, recording, net = record(CoGANClassifier, **SMOOTH, **weights, weight_decay=0)
     phi_S, phi_T, D = net.encoder, net.target_encoder, net.realness
     judge, maker = coupled_optimizers(net)
     for _, source, y, target in recording.replay(judge, maker):
