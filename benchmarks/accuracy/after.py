@@ -23,7 +23,8 @@ def accuracy(task, objective, seed, options):
     model = skiw.AFTERClassifier(
         skiw.nn.PretrainedText(options.model),
         objective=objective,
-        max_epochs=4,
+        max_epochs=options.epochs,
+        mixed_precision=options.mixed_precision,
         device=options.device,
         random_state=seed,
     )
@@ -41,6 +42,8 @@ def main():
     parser.add_argument("--model", default=default, help="a name on the hub, or a folder")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=1, help="fits to run at once")
+    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--mixed-precision", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--objectives", nargs="+", default=OBJECTIVES, choices=OBJECTIVES)
     parser.add_argument("--rows", type=int, help="use only this many rows, for a quick trial")

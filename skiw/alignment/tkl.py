@@ -1,6 +1,7 @@
 """Transfer kernel learning, as a feature map."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -16,8 +17,11 @@ from skiw.numerics.device import DEVICES, Device, device_after_fit, resolve_devi
 from skiw.numerics.eigen import fix_signs, leading_eigenpairs
 from skiw.numerics.kernels import KERNEL_NAMES, Kernel, resolve_kernel
 from skiw.numerics.linalg import cholesky, solve_triangular
+from skiw.numerics.scaling import ColumnScaling, rescaled
 
 _DEFAULT_COMPONENTS = 200
+# The ratio of two columns' spreads from which they are taken to be in different units.
+_UNLIKE_UNITS = 100
 
 
 class TKLTransformer(SharedTransformer):
@@ -60,6 +64,9 @@ class TKLTransformer(SharedTransformer):
         The target rows that the kernel is taken against.
     n_components_ : int
         The number of eigenvectors that were given an eigenvalue above zero.
+    column_factor_ : ndarray of shape (n_features,) or None
+        What each column is multiplied by before the kernel. It is set when `gamma` is None and
+        the columns' spreads differ more than a hundredfold.
     gamma_ : float or None
         The kernel's coefficient, if it has one.
     approximation_ : "nystrom" or None
@@ -121,6 +128,8 @@ class TKLTransformer(SharedTransformer):
         self.random_state = random_state
 
     def _fit(self, data: FitData) -> None:
+        self.column_factor_ = self._choose_column_factor(data)
+        data = replace(data, X=self._on_one_scale(data.X))
         samples, self.n_landmarks_ = domain_samples(data, self.n_landmarks, self.random_state)
         (Xs, source_weights), (Xt, target_weights) = samples
         self.approximation_, self.landmarks_ = "nystrom" if self.n_landmarks_ else None, Xt
@@ -142,6 +151,17 @@ class TKLTransformer(SharedTransformer):
         self.n_components_ = settle_count(self, int(np.count_nonzero(spectrum)), data.n_rows)
         self.eigenvalues_ = spectrum[: self.n_components_]
         self.components_ = (extension * np.sqrt(spectrum)).T[: self.n_components_]
+
+    def _choose_column_factor(self, data: FitData) -> Floats | None:
+        """Return factors that even out columns in unlike units, of which one would drown all."""
+        if self.gamma is not None or self.kernel not in ("rbf", "laplacian"):
+            return None
+        factor = ColumnScaling.of(data.X, weights=data.sample_weight).factor
+        unlike = factor.max() > _UNLIKE_UNITS * factor[factor > 0].min(initial=np.inf)
+        return factor if unlike else None
+
+    def _on_one_scale(self, X: Matrix) -> Matrix:
+        return X if self.column_factor_ is None else rescaled(X, self.column_factor_)
 
     def _target_eigenfunctions(
         self, kernel: Kernel, Xt: Matrix, weights: Floats, device: Device
@@ -166,7 +186,7 @@ class TKLTransformer(SharedTransformer):
     def _transform(self, X: Matrix) -> Matrix:
         device = device_after_fit(self.device, X.shape[0] * self.landmarks_.size, X)
         kernel = Kernel(self.kernel, self.gamma_, self.kernel_params or {})
-        result = kernel.times(X, self.landmarks_, self.components_.T, device)
+        result = kernel.times(self._on_one_scale(X), self.landmarks_, self.components_.T, device)
         return result.astype(X.dtype, copy=False)
 
     @property

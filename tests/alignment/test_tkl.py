@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
+from sklearn.datasets import load_wine
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 
+import skiw
 from skiw import TKLTransformer
 from tests.alignment.samples import two_domains
 
@@ -48,3 +51,9 @@ def test_thinning_is_named_and_close_to_exact():
     Z = model.fit_transform(X, sample_domain=is_target)
     assert (model.approximation_, len(model.landmarks_)) == ("nystrom", 250)
     assert np.linalg.norm(Z @ Z.T - exact @ exact.T) < 0.1 * np.linalg.norm(exact @ exact.T)
+
+
+def test_columns_in_unlike_units_all_count():
+    X, y = load_wine(return_X_y=True)
+    model = skiw.make_pipeline(skiw.TKLTransformer(), LogisticRegression())
+    assert model.fit(X[::2], y[::2], X_target=X[1::2]).score(X[1::2], y[1::2]) > 0.9
