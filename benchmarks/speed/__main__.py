@@ -42,27 +42,25 @@ def beside_peers(cases: list[Case], adapt_python: str | None, limit: int) -> lis
     own = Worker(sys.executable, "skiw.pipeline", "skada", "skorch", "torch._dynamo")
     adapt = adapt_python and Worker(adapt_python, "adapt")
     rows = []
-    for case in cases:
-        for size in case.sizes:
-            ours = own.measure(case, "skiw", size, 10 * limit)
-            peers = {
-                name: (adapt if name.startswith("ADAPT") else own).measure(case, name, size, limit)
-                for name in case.peers
-                if adapt or not name.startswith("ADAPT")
-            }
-            name = min(peers, key=lambda name: peers[name].get("seconds", 1e9), default="")
-            peer = peers.get(name, {})
-            both = "seconds" in ours and "seconds" in peer
+    for case in (case for case in cases if case.sizes):
+        sizes = {"small": case.sizes[0], "large": case.sizes[-1]}
+        ours = {size: own.measure(case, "skiw", size, 10 * limit) for size in set(sizes.values())}
+        for name in case.peers:
+            worker = adapt if name.startswith("ADAPT") else own
+            if not worker:
+                continue
+            peer = {size: worker.measure(case, name, size, limit) for size in ours}
+            small, large = ((ours[size], peer[size]) for size in sizes.values())
             rows.append(
                 [
                     case.name,
-                    f"{size:,}",
-                    _seconds(ours),
                     name,
-                    _seconds(peer),
-                    f"{peer['seconds'] / ours['seconds']:.1f}" if both else "",
-                    f"{_figure(ours, 'peak_gb', '.1f')} / {_figure(peer, 'peak_gb', '.1f')}",
-                    f"{case.quality_name}: {_figure(ours, 'quality')} / {_figure(peer, 'quality')}",
+                    _ratio(*small) if sizes["small"] == 200 else "",
+                    f"{sizes['large']:,}",
+                    " / ".join(map(_seconds, large)),
+                    _ratio(*large),
+                    " / ".join(_figure(run, "peak_gb", ".1f") for run in large),
+                    f"{case.quality_name} " + " / ".join(_figure(run, "quality") for run in large),
                 ]
             )
     return rows
@@ -100,6 +98,13 @@ def _figure(run: dict, key: str, spec: str = ".3g") -> str:
     return format(run[key], spec) if key in run else "-"
 
 
+def _ratio(ours: dict, peer: dict) -> str:
+    if "seconds" not in ours or "seconds" not in peer:
+        return "-"
+    ratio = peer["seconds"] / ours["seconds"]
+    return f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}" if ratio < 0.1 else f"{ratio:.2f}"
+
+
 def _seconds(run: dict) -> str:
     return run.get("error") or _figure(run, "seconds")
 
@@ -109,7 +114,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--only", default="", help="a regular expression for the names to run")
     parser.add_argument("--adapt-python", help="without it, ADAPT is left out")
-    parser.add_argument("--limit", type=int, default=30, help="seconds that a peer may take")
+    parser.add_argument("--limit", type=int, default=25, help="seconds that a peer may take")
     parser.add_argument("--plot", type=Path, help="where to save the scaling plot")
     args = parser.parse_args()
     cases = [case for name, case in all_cases().items() if re.search(args.only, name)]
@@ -117,8 +122,8 @@ def main() -> None:
     if "peers" in args.parts:
         show(
             beside_peers(cases, args.adapt_python, args.limit),
-            *("Work", "Rows", "skiw, s", "Fastest peer", "Peer, s", "Times as fast"),
-            *("Peak GB, skiw / peer", "Quality, skiw / peer"),
+            *("Work", "Beside", "Times as fast, 200 rows", "Rows", "Seconds", "Times as fast"),
+            *("Peak GB", "Quality"),
         )
     if "scale" in args.parts:
         results = at_scale(cases, args.limit)

@@ -16,7 +16,7 @@ import warnings
 from benchmarks.speed import cases
 from benchmarks.speed.case import Case
 
-REPEAT_FOR_SECONDS = 0.6
+REPEAT_FOR_SECONDS = 0.35
 
 
 def all_cases() -> dict[str, Case]:

@@ -188,7 +188,7 @@ def _transformers() -> Any:
     try:
         import transformers
     except ImportError as error:
-        raise ImportError("Hugging Face models need: pip install 'skiw[text]'") from error
+        raise ImportError("Hugging Face models need transformers: install skiw[text].") from error
     return transformers
 
 
