@@ -45,7 +45,26 @@ _MOST_PIXELS = 4096
 _VALUES_PER_PART = 2**26
 _LR, _MIN_STEPS = 3e-3, 1000
 _HELD_SHARE, _FEWEST_HELD = 0.15, 5
-_SETTLING = {"usual_epochs": 1, "min_steps": 20, "usual_lr": 5e-4}
+_SETTLING: dict[str, Any] = {"usual_epochs": 1, "min_steps": 20, "usual_lr": 5e-4}
+
+_DOCS = {
+    "fidelity_parameters": """\
+beta : float, default=1.0
+    A row's fidelity is ``exp(-beta * uncertainty)``. At 0 all the teacher's labels count alike.
+sampling : bool, default=False
+    Whether to draw rows in proportion to their fidelity, rather than weight their losses.""",
+    "teacher_parameters": """\
+n_clusters : int or "auto", default="auto"
+    The teacher is one exact process for each k-means cluster of the true rows. "auto" makes one
+    cluster for each 2,000 of them.""",
+    "teacher_attributes": """\
+uncertainty_ : ndarray of shape (n_samples,)
+    The teacher's variance for standardised labels, without noise; 0 for a true label.
+teacher_ : object
+    The Gaussian process, which holds the true rows. Its ``prior`` has the chosen kernel.
+n_clusters_ : int
+    Clusters in the teacher. With 1 it is exact.""",
+}
 
 
 class Student(Network):
@@ -76,6 +95,7 @@ class FidelityWeighted(NetworkTransformer):
         "n_clusters": [COUNT, AUTO],
         "pretrain_epochs": [COUNT, AUTO],
     }
+    _shared_docs: ClassVar[dict[str, str]] = _DOCS
     _target_kind: ClassVar[TargetKind] = "labelled"
     _usual_epochs: ClassVar[int] = 10
     #: How narrow the teacher's kernel may be, in units of a typical distance.
@@ -272,13 +292,8 @@ class FidelityWeightedRegressor(NetworkRegressor, FidelityWeighted):
     weak_annotator : callable, default=None
         Takes the source rows that have no label, as they were given to ``fit``, and returns a weak
         label for each, or NaN to abstain.
-    beta : float, default=1.0
-        A row's fidelity is ``exp(-beta * uncertainty)``. At 0 all the teacher's labels count alike.
-    sampling : bool, default=False
-        Whether to draw rows in proportion to their fidelity, rather than weight their losses.
-    n_clusters : int or "auto", default="auto"
-        The teacher is one exact process for each k-means cluster of the true rows. "auto" makes one
-        cluster for each 2,000 of them.
+    {fidelity_parameters}
+    {teacher_parameters}
     pretrain_epochs : int or "auto", default="auto"
         Passes over the weak labels. ``max_epochs`` counts those over the teacher's labels.
 
@@ -288,12 +303,7 @@ class FidelityWeightedRegressor(NetworkRegressor, FidelityWeighted):
         Each row's fidelity, which is 1 for a true label, times the user's weight.
     soft_labels_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         Each row's true label, or else the teacher's.
-    uncertainty_ : ndarray of shape (n_samples,)
-        The teacher's variance for standardised labels, without noise; 0 for a true label.
-    teacher_ : object
-        The Gaussian process, which holds the true rows. Its ``prior`` has the chosen kernel.
-    n_clusters_ : int
-        Clusters in the teacher. With 1 it is exact.
+    {teacher_attributes}
     {network_attributes}
 
     References
@@ -368,13 +378,8 @@ class FidelityWeightedClassifier(NetworkClassifier, FidelityWeighted):
     weak_annotator : callable, default=None
         Takes the source rows that have no label, as they were given to ``fit``. It returns a class
         for each, or a row of probabilities in the order of ``classes_``. None or NaN abstains.
-    beta : float, default=1.0
-        A row's fidelity is ``exp(-beta * uncertainty)``. At 0 all the teacher's labels count alike.
-    sampling : bool, default=False
-        Whether to draw rows in proportion to their fidelity, rather than weight their losses.
-    n_clusters : int or "auto", default="auto"
-        The teacher is one exact process for each k-means cluster of the true rows. "auto" makes one
-        cluster for each 2,000 of them.
+    {fidelity_parameters}
+    {teacher_parameters}
     pretrain_epochs : int or "auto", default="auto"
         Passes over the weak labels. ``max_epochs`` counts those over the teacher's labels.
 
@@ -386,12 +391,7 @@ class FidelityWeightedClassifier(NetworkClassifier, FidelityWeighted):
         Each row's fidelity, which is 1 for a true label, times the user's weight.
     soft_labels_ : ndarray of shape (n_samples, n_classes)
         Each row's true label, one-hot, or else the teacher's probabilities.
-    uncertainty_ : ndarray of shape (n_samples,)
-        The teacher's variance for standardised labels, without noise; 0 for a true label.
-    teacher_ : object
-        The Gaussian process, which holds the true rows. Its ``prior`` has the chosen kernel.
-    n_clusters_ : int
-        Clusters in the teacher. With 1 it is exact.
+    {teacher_attributes}
     {network_attributes}
 
     References

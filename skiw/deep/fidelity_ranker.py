@@ -58,9 +58,7 @@ class FidelityWeightedRanker(FidelityWeighted):
         A row's fidelity is ``exp(-beta * uncertainty)``, and a pair's is the geometric mean of two.
     sampling : bool, default=False
         Whether to draw pairs in proportion to their fidelity, rather than weight their losses.
-    n_clusters : int or "auto", default="auto"
-        The teacher is one exact process for each k-means cluster of the true rows. "auto" makes one
-        cluster for each 2,000 of them.
+    {teacher_parameters}
     pretrain_epochs : int or "auto", default="auto"
         Passes over the weakly labelled pairs. ``max_epochs`` counts those over the teacher's.
     n_partners : int, default=4
@@ -72,12 +70,7 @@ class FidelityWeightedRanker(FidelityWeighted):
         Each row's fidelity times the user's weight; 0 for a row that is in no pair.
     soft_labels_ : ndarray of shape (n_samples,)
         The teacher's scores. Their differences within a query are log-odds of coming first.
-    uncertainty_ : ndarray of shape (n_samples,)
-        The teacher's variance for standardised labels, without noise; 0 for a true label.
-    teacher_ : object
-        The Gaussian process, which holds the true rows. Its ``prior`` has the chosen kernel.
-    n_clusters_ : int
-        Clusters in the teacher. With 1 it is exact.
+    {teacher_attributes}
     {network_attributes}
 
     References
