@@ -210,12 +210,14 @@ class _Run:
         return "on held-out source rows, weighted like the target"
 
     def _run_all(self, verbose: bool) -> dict[str, list[Outcome]]:
+        # Arrays travel inside tuples. Given a bare one, joblib leaves its only copy with one Dask
+        # worker, and the run ends if that worker dies.
         jobs = [
             delayed(run_fold)(
-                one, self.rows if one.reads_rows else self.prepared, train, test, self.circular
+                one, self.rows if one.reads_rows else self.prepared, fold, self.circular
             )
             for one in self.candidates.values()
-            for train, test in self.folds
+            for fold in self.folds
         ]
         done = Parallel(n_jobs=self.task.n_jobs, return_as="generator")(jobs)
         outcomes = iter(list(tqdm(done, "compare", len(jobs), leave=False, disable=not verbose)))

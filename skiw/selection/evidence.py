@@ -64,9 +64,10 @@ def fit_candidate(candidate: Candidate, rows: Stacked) -> Any:
 
 
 def run_fold(
-    candidate: Candidate, rows: Stacked, train: Indices, test: Indices, circular: bool
+    candidate: Candidate, rows: Stacked, fold: tuple[Indices, Indices], circular: bool
 ) -> Outcome:
     """Predict the test rows as target rows. A failure is returned, not raised."""
+    train, test = fold
     start = time.perf_counter()
     try:
         training, X_test = rows.take(train), take_rows(rows.X, test)
