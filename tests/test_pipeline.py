@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 
@@ -147,7 +147,7 @@ def test_a_supervised_step_keeps_its_cross_fitting_and_the_row_order(routing):
     cities = pd.DataFrame({"city": rng.choice(list("abcd"), 70)}, index=np.arange(70) * 3)
     y = np.where(np.arange(70) % 3, rng.normal(size=70), np.nan)
     labelled = ~np.isnan(y)
-    encoder = TargetEncoder(cv=KFold(3))
+    encoder = TargetEncoder(cv=int(labelled.sum()))  # leave one out, whatever the shuffle
     model = skiw.make_pipeline(make_column_transformer((encoder, ["city"])), Spy())
     encoded = model.fit_transform(cities, y)
     with sklearn.config_context(enable_metadata_routing=False):

@@ -1,6 +1,7 @@
 """Turn rows of any accepted container into what an encoder reads."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any, Literal, Protocol
 
@@ -69,6 +70,11 @@ def concatenate(*inputs: Inputs) -> Inputs:
         # Stacking sorted rows leaves them sorted, which torch would find out by sorting again.
         return _sorted_coo(joined._indices(), joined._values(), joined.shape)
     return joined
+
+
+# Torch 2.11 warns once of unchecked sparse tensors, even when the caller has opted out.
+with warnings.catch_warnings(action="ignore"):
+    torch.sparse_coo_tensor(size=(1,), check_invariants=False)
 
 
 def _sorted_coo(
