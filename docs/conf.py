@@ -1,5 +1,7 @@
 """Sphinx settings. Build with ``sphinx-build --fail-on-warning docs docs/_build``."""
 
+import re
+
 import skiw
 
 project = "skiw"
@@ -41,5 +43,13 @@ def skip_inherited_plumbing(app, what, name, obj, skip, options):
     return None
 
 
+def escape_fitted_names(app, what, name, obj, options, lines):
+    """Keep a shape such as (n_components_,) from being read as a link."""
+    for number, line in enumerate(lines):
+        entry, colon, kind = line.partition(" : ")
+        lines[number] = entry + colon + re.sub(r"_\b", r"\\_", kind)
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", escape_fitted_names, priority=400)
     app.connect("autodoc-skip-member", skip_inherited_plumbing)

@@ -3,32 +3,33 @@ Should I transfer?
 ==================
 
 :func:`skiw.compare` runs the baselines and the methods that suit the data on the same folds, and
-gives a verdict. The reviews here are generated.
+gives a verdict. The data is scikit-learn's handwritten digits. We make the target by adding a fixed
+glare to half of them, and give it 60 labels.
 """
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.datasets import load_digits
+from sklearn.svm import SVC
 
 import skiw
-from skiw.datasets import make_reviews
 
-books, book_labels, kitchen, kitchen_labels = make_reviews(500, random_state=0)
-model = make_pipeline(CountVectorizer(binary=True), LogisticRegression())
-few_labels = np.where(np.arange(len(kitchen)) < 60, kitchen_labels, np.nan)
+X, y = load_digits(return_X_y=True)
+glare = np.random.default_rng(0).uniform(0, 24, size=64)
+source, y_source, target, y_target = X[::2], y[::2], X[1::2] + glare, y[1::2]
+few_labels = np.where(np.arange(len(target)) < 60, y_target, np.nan)
 
-comparison = skiw.compare(
-    model, books, book_labels, X_target=kitchen, y_target=few_labels, random_state=0
-)
-comparison  # noqa: B018
+
+def compare(source_labels):
+    options = {"y_target": few_labels, "verbose": False, "random_state": 0}
+    return skiw.compare(SVC(), source, source_labels, X_target=target, **options)
+
+
+comparison = compare(y_source)
+comparison
 
 # %%
 _ = comparison.plot()
 
 # %%
-# Now the source's labels mean the opposite. Nothing but target labels could reveal that.
-flipped = skiw.compare(
-    model, books, 1 - book_labels, X_target=kitchen, y_target=few_labels, random_state=0
-)
-print(flipped.verdict, flipped.reason, sep="\n")
+# Now the source's labels are off by one. Nothing but target labels could reveal that.
+print(compare((y_source + 1) % 10))
