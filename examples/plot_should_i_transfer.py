@@ -31,5 +31,6 @@ comparison
 _ = comparison.plot()
 
 # %%
-# Now the source's labels are off by one. Nothing but target labels could reveal that.
+# Now the source's labels are off by one. The alignment methods fall to chance, and nothing but
+# target labels could reveal that.
 print(compare((y_source + 1) % 10))
