@@ -1,7 +1,7 @@
 """The networks that adapt to an unlabelled target, between USPS and MNIST as 16 x 16 images.
 
-Every method has its defaults and is scored after its last epoch. The whole table takes about an
-hour of one core; name some methods to run those alone.
+Every method has its defaults and is scored after its last epoch. The whole table takes about 45
+minutes of one core; name some methods to run those alone.
 """
 
 import argparse

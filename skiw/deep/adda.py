@@ -94,7 +94,11 @@ class ADDAClassifier(TwoPathClassifier):
         network = ADDANetwork(encoder, head, criterion, target_encoder=encoder)
         network.discriminator = feature_discriminator(self.discriminator, head.in_features)
         streams = domain_streams(data, run, batch_size=64)
-        run.pretrain(network, "source", streams["source"], self.pretrain_epochs)
+        source, epochs = streams["source"], self.pretrain_epochs
+        if not run.is_bag_of_words:
+            # Twice the usual, since the head and the source's encoder never learn again.
+            epochs = run.epochs(source, usual=20, given=epochs)
+        run.pretrain(network, "source", source, epochs)
         if "target" not in streams or self.strength == 0:
             return network
 
