@@ -23,6 +23,7 @@ from skiw.core.sklearn_private import check_sample_weight, num_rows
 from skiw.core.types import Indices, Matrix, Rows
 from skiw.core.validation import as_matrix, check_values
 from skiw.exceptions import NoAdaptationWarning, SmallSampleWarning, warn_user
+from skiw.numerics.threads import one_busy_pool
 
 Result = TypeVar("Result")
 
@@ -142,7 +143,8 @@ class DomainEstimator(BaseEstimator):
             self._validate_params()
             data = self._read_fit_arguments(*fit_arguments)
             self._check_domains(data)
-            return hook(data)
+            with one_busy_pool():
+                return hook(data)
         except BaseException:
             self._forget()  # a half-trained model must not pass as fitted, even after Ctrl-C
             raise

@@ -15,6 +15,7 @@ from skiw.numerics.blocks import map_blocks
 from skiw.numerics.device import dense
 from skiw.numerics.logistic import fit_logistic_folds, platt_scaling
 from skiw.numerics.scaling import ColumnScaling
+from skiw.numerics.threads import one_busy_pool
 from skiw.numerics.weights import separation, trusted_share
 
 # The variance of the log-odds that the default model expects before it sees the data.
@@ -69,6 +70,7 @@ class DomainClassifier:
         return self.slope * self.models.scores(X, self.folds(X)) + self.intercept
 
 
+@one_busy_pool()
 def fit_domain_classifier(
     X: Matrix, is_target: Mask, rng: np.random.Generator, estimator: Any = None, n_folds: int = 5
 ) -> tuple[DomainClassifier, Floats]:

@@ -74,7 +74,7 @@ def concatenate(*inputs: Inputs) -> Inputs:
 
 # Torch 2.11 warns once of unchecked sparse tensors, even when the caller has opted out.
 with warnings.catch_warnings(action="ignore"):
-    torch.sparse_coo_tensor(size=(1,), check_invariants=False)
+    torch.sparse_coo_tensor(torch.zeros(1, 0).long(), [], (1,), check_invariants=False)
 
 
 def _sorted_coo(

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .device import CPU, Array, Device, device_of, namespace, to_host
 from .linalg import cholesky, eigh, solve_triangular, squared_norms
+from .threads import both_pools
 
 #: Multiplies a symmetric matrix by float64 columns, on their device.
 Operator = Callable[[Array], Array]
@@ -48,7 +49,8 @@ def leading_eigenpairs(
         identity = device.xp.eye(size, dtype=device.xp.float64, device=device.handle)
         A = times(identity) if callable(times) else times
         if device.is_cpu and metric is None and size > max(_DENSE_SIZE, 5 * n_pairs):
-            values, vectors = scipy.linalg.eigh(A, subset_by_index=(size - n_pairs, size - 1))
+            with both_pools(size**3):
+                values, vectors = scipy.linalg.eigh(A, subset_by_index=(size - n_pairs, size - 1))
             return tidy(values[::-1], vectors[:, ::-1], floor)
         values, vectors = descending_eigh(A, metric and metric(identity))
     elif is_cheap and metric is None:

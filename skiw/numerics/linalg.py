@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .device import Array, namespace
+from .threads import both_pools
 
 
 def inner(A: Array, B: Array) -> Array:
@@ -55,7 +56,8 @@ def cholesky(A: Array) -> Array:
     """Return the lower Cholesky factor, or raise `numpy.linalg.LinAlgError`."""
     xp = namespace(A)
     if xp is np:
-        return scipy.linalg.cholesky(A, lower=True, check_finite=False)
+        with both_pools(len(A) ** 3 / 6):
+            return scipy.linalg.cholesky(A, lower=True, check_finite=False)
     with _checked(A):
         return xp.linalg.cholesky(A)
 
@@ -71,7 +73,10 @@ def solve_triangular(lower: Array, B: Array, *, transpose: bool = False) -> Arra
     """Solve ``lower @ X = B``, or ``lower.T @ X = B``."""
     xp, trans = namespace(lower), "T" if transpose else "N"
     if xp is np:
-        return scipy.linalg.solve_triangular(lower, B, trans=trans, lower=True, check_finite=False)
+        with both_pools(len(lower) * B.size / 2):
+            return scipy.linalg.solve_triangular(
+                lower, B, trans=trans, lower=True, check_finite=False
+            )
     if is_cupy_array(lower):
         from cupyx.scipy import linalg
 

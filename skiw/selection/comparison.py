@@ -16,6 +16,7 @@ from skiw.core.random import draw_seed
 from skiw.core.steps import stack_arguments
 from skiw.core.types import Floats, Indices, Rows, Seed
 from skiw.model_selection import DomainKFold
+from skiw.numerics.threads import one_busy_pool
 from skiw.numerics.weights import effective_sample_size
 from skiw.pipeline import make_pipeline
 from skiw.selection import verdict
@@ -30,6 +31,7 @@ from skiw.selection.task import Task
 from skiw.selection.wrapper import StockWrapper
 
 
+@one_busy_pool()
 def compare(
     estimator: Any,
     X: Rows,

@@ -13,7 +13,6 @@ import skiw
 from skiw.core.base import DomainEstimator
 from skiw.core.weighter import BaseWeighter
 
-
 ESTIMATORS = [
     public
     for public in (getattr(skiw, name) for name in skiw.__all__)

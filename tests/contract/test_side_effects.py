@@ -14,6 +14,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import get_scorer
 from sklearn.utils import get_tags
+from threadpoolctl import ThreadpoolController
 
 from tests.contract.subjects import (
     ESTIMATORS,
@@ -33,6 +34,8 @@ from tests.contract.subjects import (
     unsorted_csr,
 )
 
+POOLS = ThreadpoolController().lib_controllers
+
 
 def global_state():
     return joblib.hash(
@@ -42,6 +45,7 @@ def global_state():
             random.getstate(),
             torch.get_rng_state().numpy(),
             torch.get_num_threads(),
+            [pool.num_threads for pool in POOLS],
             torch.is_grad_enabled(),
         )
     )
