@@ -30,7 +30,7 @@ def all_cases() -> dict[str, Case]:
 def best_time(work, at_least: float = REPEAT_FOR_SECONDS):
     """Return the best time of as many repeats as fill a short while, and the last result."""
     times = []
-    while sum(times) < at_least and len(times) < 25:
+    while (sum(times) < at_least and len(times) < 25) or (len(times) == 1 and times[0] < 1):
         result = None  # so that two results are never held at once
         start = time.perf_counter()
         result = work()

@@ -25,6 +25,7 @@ from skiw.core.stacking import stack
 from skiw.core.types import Floats, Mask, Rows
 from skiw.core.validation import check_raw_values
 from skiw.core.weighter import BaseWeighter, weights_to_pass_on
+from skiw.numerics.threads import pools_for
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ def _fit_stock(
 def _fit_on_labelled(step: Any, method: str, rows: StackedRows, params: dict[str, Any]) -> Any:
     X, labelled = rows.X, rows.labelled
     params = take_params(X, params, labelled)
-    output = _call_fit(step, method, take_rows(X, labelled), rows.labels, None, params)
+    with pools_for(step):
+        output = _call_fit(step, method, take_rows(X, labelled), rows.labels, None, params)
     if method == "fit" or labelled.all():
         return output
     rest = getattr(step, method.removeprefix("fit_"))(take_rows(X, ~labelled))

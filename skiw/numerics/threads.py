@@ -9,7 +9,7 @@ threads back for a large factorisation. Where the two share one library, nothing
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -66,3 +66,8 @@ def both_pools(work: float = math.inf) -> Iterator[None]:
         with _lock:
             if wanted and _usual_counts:
                 _set_counts([1] * len(_usual_counts[0]))
+
+
+def pools_for(estimator: Any) -> AbstractContextManager[None]:
+    """Let a user's estimator run as it would alone, unless its solver alternates the pools."""
+    return one_busy_pool() if getattr(estimator, "solver", None) == "lbfgs" else both_pools()

@@ -17,7 +17,7 @@ from skiw.core.routing import contains, fit_weighted, require_stock, weight_para
 from skiw.core.sklearn_private import HasMethods
 from skiw.core.types import Floats, Rows
 from skiw.core.validation import as_matrix, check_raw_values
-from skiw.numerics.threads import both_pools
+from skiw.numerics.threads import pools_for
 
 
 class _Reweighted(DomainEstimator):
@@ -59,7 +59,7 @@ class _Reweighted(DomainEstimator):
 
     def _fit_estimator(self, X: Rows, y: NDArray[Any], weights: Floats | None) -> Any:
         if self.estimator is not None:
-            with both_pools():  # the user's estimator runs as it would without skiw
+            with pools_for(self.estimator):
                 return fit_weighted(clone(self.estimator), X, y, weights)
         rows = ScaledRows(X, weights)
         model = rows.new_model(classifies=self._has_class_labels())
