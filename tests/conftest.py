@@ -16,6 +16,12 @@ def real_data():
     return Path(folder)
 
 
+def pytest_configure(config):
+    if config.getoption("numprocesses", None):
+        # The workers inherit this. With a thread a core each, they would only wait on each other.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

@@ -10,6 +10,7 @@ import json
 import re
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 from tabulate import tabulate
@@ -80,10 +81,11 @@ def plot_scale(results: dict[str, dict[int, dict]], path: Path) -> None:
     import matplotlib.pyplot as plt
 
     _, ax = plt.subplots(figsize=(8.5, 4.5), layout="constrained")
+    markers = cycle("os^D")  # the colours alone would repeat
     for name, by_size in results.items():
         points = [(size, run["seconds"]) for size, run in by_size.items() if "seconds" in run]
         if len(points) > 1 and points[-1][0] >= 1_000_000:
-            ax.loglog(*zip(*points, strict=True), marker="o", label=name)
+            ax.loglog(*zip(*points, strict=True), marker=next(markers), label=name)
     ax.loglog([1e5, 1e6], [6, 60], ":", color="black", label="linear, to one minute")
     ax.set(xlabel="Rows", ylabel="Seconds")
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
