@@ -58,9 +58,9 @@ LARGE = {
     "exact RBF TCA, 50,000 x 800": partial(tca, 50_000, 800, n_landmarks=None),
     "KMM, 50,000 + 50,000 x 100": partial(kmm, 100_000, 100),
     "exact KMM, 50,000 + 50,000 x 100": partial(kmm, 100_000, 100, n_landmarks=None),
+    "teacher, 10,000 true and 100,000 weak": partial(fidelity_teacher, 10_000, 100_000),
     "teacher, 10,000 true and 1,000,000 weak": partial(fidelity_teacher, 10_000, 1_000_000),
     "MMD, 50,000 + 50,000 x 100": partial(mmd, 100_000, 100),
-    "CORAL, 100,000 x 2,000": partial(coral, 100_000, 2000),
 }
 SWITCH = {
     f"{method.__name__}, {n_rows:,} x {n_features}": partial(method, n_rows, n_features)
@@ -86,7 +86,7 @@ def compare_devices(name, make_work):
         "GPU, s": on_gpu,
         "CPU, s": on_cpu,
         "Times as fast": f"{on_cpu / on_gpu:.1f}",
-        "Relative difference": f"{difference:.0e}",
+        "Difference": f"{difference:.0e} of the norm",
     }
     print(*row.values(), file=sys.stderr, flush=True)
     return row

@@ -15,8 +15,8 @@ Array: TypeAlias = Any
 
 DEVICES = {"auto", "cpu", "cuda"}
 
-#: Multiply-adds from which ``device="auto"`` takes a GPU.
-GPU_MIN_WORK = 2e9
+#: Multiply-adds from which ``device="auto"`` takes a GPU: where an H100 overtakes 16 cores.
+GPU_MIN_WORK = 1e9
 
 # Asking the system would take longer than a task this small.
 _ALWAYS_FREE = 1e8
