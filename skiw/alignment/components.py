@@ -1,23 +1,22 @@
 """What several alignment methods have in common."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.core.random import make_rng
-from skiw.core.sklearn_private import Interval, StrOptions
+from skiw.core.sklearn_private import StrOptions
 from skiw.core.types import Floats, Mask, Matrix, Seed
 from skiw.exceptions import RankWarning
 from skiw.numerics.blocks import take_rows
 from skiw.numerics.nystrom import thin_out
 from skiw.numerics.subspaces import Subspace, principal_subspace
 
-COUNT = Interval(Integral, 1, None, closed="left")
 LANDMARKS = [COUNT, StrOptions({"auto"}), None]
-POSITIVE = Interval(Real, 0, None, closed="neither")
 _AUTO_SAMPLE = 2000
 _LEAST_SHARE = 0.05
 _MOST_VARIANCE = 10

@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from skiw.alignment.components import (
-    COUNT,
-    domain_masks,
-    domain_subspaces,
-    settle_count,
-    subspace_of,
-)
+from skiw.alignment.components import domain_masks, domain_subspaces, settle_count, subspace_of
 from skiw.alignment.label_columns import TARGET_TYPES, label_columns
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.core.sklearn_private import StrOptions
 from skiw.core.transformers import SharedTransformer

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from skiw.alignment.components import COUNT, domain_masks, domain_sizes, no_variation, settle_count
+from skiw.alignment.components import domain_masks, domain_sizes, no_variation, settle_count
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.core.domains import TARGET
 from skiw.core.sklearn_private import Interval, StrOptions

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from skiw.alignment.components import COUNT
 from skiw.alignment.feature_space import FeatureSpace
 from skiw.alignment.label_columns import TARGET_TYPES, label_columns
 from skiw.alignment.tca import TCATransformer
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.core.sklearn_private import Interval, StrOptions
 from skiw.core.types import Floats, Seed

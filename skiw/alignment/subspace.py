@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from skiw.alignment.components import COUNT, domain_subspaces, output_scales, settle_count
+from skiw.alignment.components import domain_subspaces, output_scales, settle_count
+from skiw.core.constraints import COUNT
 from skiw.core.containers import take_rows
 from skiw.core.data import FitData
 from skiw.core.domains import TARGET

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from skiw.alignment.components import (
-    COUNT,
     LANDMARKS,
-    POSITIVE,
     domain_sizes,
     mean_gap_contrast,
     no_variation,
@@ -16,6 +14,7 @@ from skiw.alignment.components import (
     settle_count,
 )
 from skiw.alignment.feature_space import FeatureSpace, TrainingRows
+from skiw.core.constraints import COUNT, POSITIVE
 from skiw.core.data import FitData
 from skiw.core.random import make_rng
 from skiw.core.sklearn_private import StrOptions

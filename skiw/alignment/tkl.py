@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from skiw.alignment.components import COUNT, LANDMARKS, POSITIVE, domain_samples, settle_count
+from skiw.alignment.components import LANDMARKS, domain_samples, settle_count
+from skiw.core.constraints import COUNT, POSITIVE
 from skiw.core.data import FitData
 from skiw.core.sklearn_private import Interval, StrOptions
 from skiw.core.transformers import SharedTransformer

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from skiw.alignment.components import COUNT, LANDMARKS, POSITIVE, domain_samples
+from skiw.alignment.components import LANDMARKS, domain_samples
 from skiw.alignment.moment_matching import MomentMatcher
+from skiw.core.constraints import COUNT, POSITIVE
 from skiw.core.data import FitData
 from skiw.core.sklearn_private import StrOptions
 from skiw.core.types import Floats, Seed

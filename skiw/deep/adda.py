@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.deep.adaptation import TwoPathClassifier, TwoPathNetwork, adaptation_stage, domain_streams
 from skiw.deep.adversary import domain_loss, feature_discriminator, loss_if_called
-from skiw.deep.base import AUTO, COUNT, NON_NEGATIVE
+from skiw.deep.base import AUTO, NON_NEGATIVE
 from skiw.deep.parameters import network_estimator
 from skiw.deep.run import Run
 from skiw.deep.stages import Phase, Step

@@ -10,12 +10,13 @@ from scipy import sparse
 from torch import nn
 from torch.nn import functional as F
 
+from skiw.core.constraints import POSITIVE
 from skiw.core.containers import take_rows
 from skiw.core.data import FitData
 from skiw.core.domains import Domains, TargetKind
 from skiw.core.sklearn_private import Interval, StrOptions, num_rows
 from skiw.core.types import Matrix
-from skiw.deep.base import NON_NEGATIVE, POSITIVE, NetworkClassifier
+from skiw.deep.base import NON_NEGATIVE, NetworkClassifier
 from skiw.deep.encoders import is_trained
 from skiw.deep.inputs import check_texts, holds_items
 from skiw.deep.network import Network

@@ -15,6 +15,7 @@ from scipy.special import softmax
 from torch import nn
 
 from skiw.core.base import DomainEstimator
+from skiw.core.constraints import COUNT, POSITIVE
 from skiw.core.data import FitData
 from skiw.core.domains import Domains
 from skiw.core.predictors import DomainClassifierMixin, DomainRegressorMixin
@@ -36,10 +37,8 @@ from skiw.deep.scaling import Scaling, fit_input_scaling, fit_target_scaling
 from skiw.deep.seeding import repeatable, seeded
 
 AUTO = StrOptions({"auto"})
-COUNT = Interval(Integral, 1, None, closed="left")
 COUNT_OR_ZERO = Interval(Integral, 0, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
 
 _CPU = torch.device("cpu")
 

@@ -14,12 +14,12 @@ from scipy.special import softmax
 from sklearn.utils import Bunch
 from torch import nn
 
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.core.domains import TargetKind
 from skiw.core.types import Floats, Indices, Mask, Matrix, Rows
 from skiw.deep.base import (
     AUTO,
-    COUNT,
     NON_NEGATIVE,
     NetworkClassifier,
     NetworkRegressor,

@@ -11,9 +11,9 @@ from sklearn.metrics import ndcg_score
 from torch import nn
 
 from skiw.core.base import read_sample_weight
+from skiw.core.constraints import COUNT
 from skiw.core.labels import as_values, is_missing, split_labels
 from skiw.core.types import Floats, Indices, Mask, Rows
-from skiw.deep.base import COUNT
 from skiw.deep.batches import Batch, Stream
 from skiw.deep.fidelity import SMOOTHING, FidelityWeighted, Student
 from skiw.deep.parameters import network_estimator

@@ -8,12 +8,12 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.core.domains import HOW_TO_PASS_DOMAINS
 from skiw.core.random import make_rng
 from skiw.core.types import Floats, Matrix, Seed
 from skiw.deep.adaptation import TwoPathClassifier, TwoPathNetwork, adaptation_stage, domain_streams
-from skiw.deep.base import COUNT
 from skiw.deep.batches import Stream
 from skiw.deep.encoders import LeNet
 from skiw.deep.generators import Extent, Extents

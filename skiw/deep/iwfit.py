@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from skiw.core.constraints import POSITIVE
 from skiw.core.data import FitData
 from skiw.core.domains import TargetKind
 from skiw.core.sklearn_private import StrOptions
 from skiw.deep.base import (
     AUTO,
     COUNT_OR_ZERO,
-    POSITIVE,
     NetworkClassifier,
     NetworkRegressor,
     NetworkTransformer,

@@ -11,10 +11,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from skiw.core.constraints import COUNT
 from skiw.core.data import FitData
 from skiw.core.domains import TargetKind
 from skiw.core.sklearn_private import Interval
-from skiw.deep.base import AUTO, COUNT, COUNT_OR_ZERO, NON_NEGATIVE, NetworkClassifier
+from skiw.deep.base import AUTO, COUNT_OR_ZERO, NON_NEGATIVE, NetworkClassifier
 from skiw.deep.batches import Batch, Stream
 from skiw.deep.network import Network
 from skiw.deep.parameters import network_estimator

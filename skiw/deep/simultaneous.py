@@ -8,9 +8,10 @@ from sklearn.preprocessing import normalize
 from torch import nn
 from torch.nn import functional as F
 
+from skiw.core.constraints import COUNT, POSITIVE
 from skiw.core.data import FitData
 from skiw.deep.adversary import domain_loss
-from skiw.deep.base import AUTO, COUNT, NON_NEGATIVE, POSITIVE, NetworkClassifier
+from skiw.deep.base import AUTO, NON_NEGATIVE, NetworkClassifier
 from skiw.deep.batches import Batch, Stream
 from skiw.deep.network import Network
 from skiw.deep.parameters import network_estimator
